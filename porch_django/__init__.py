@@ -1,0 +1,1 @@
+"""Durable jobs, feature flags and a fast cache for Django."""

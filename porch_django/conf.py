@@ -1,0 +1,115 @@
+"""The `PORCH` setting: its defaults, and the one place where it is read."""
+
+import difflib
+import functools
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from django.conf import settings
+from django.core.exceptions import ImproperlyConfigured
+from django.core.signals import setting_changed
+from django.dispatch import receiver
+
+from porch_django import clock
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    """Durations are in seconds."""
+
+    threads: int = 4
+    budget: int = 500
+    lease: float = 30
+    poll_interval: float | None = None  # None leaves it to the dialect.
+    shutdown_grace: float = 8
+    flag_refresh: float | None = 1
+    max_payload_bytes: int = 2**20
+    result_retention: float = 7 * 24 * 3600
+    stuck_after: float = 300
+    run_dir: Path | None = None
+
+
+def _count(value: Any) -> int:
+    number = int(value) if isinstance(value, str) else value
+    if type(number) is not int or number < 1:
+        raise ValueError
+    return number
+
+
+def _duration(value: Any) -> float:
+    return clock.seconds(float(value) if isinstance(value, str) else value, "it")
+
+
+def _period(value: Any) -> float:
+    if not (period := _duration(value)):
+        raise ValueError
+    return period
+
+
+def _refresh(value: Any) -> float | None:
+    return None if str(value).strip().lower() == "none" else _duration(value)
+
+
+def _folder(value: Any) -> Path | None:
+    text = "" if value is None else os.fspath(value).strip()
+    return Path(text).expanduser().absolute() if text else None
+
+
+_COUNT = (_count, "a whole number, 1 or more")
+_DURATION = (_duration, "a number of seconds or a timedelta, 0 or more")
+_PERIOD = (_period, "a number of seconds or a timedelta, more than 0")
+_READERS: dict[str, tuple[Callable[[Any], Any], str]] = {
+    "THREADS": _COUNT,
+    "BUDGET": _COUNT,
+    "LEASE": _PERIOD,
+    "POLL_INTERVAL": _PERIOD,
+    "SHUTDOWN_GRACE": _DURATION,
+    "FLAG_REFRESH": (_refresh, "a number of seconds, a timedelta, or None for never"),
+    "MAX_PAYLOAD_BYTES": _COUNT,
+    "RESULT_RETENTION": _PERIOD,
+    "STUCK_AFTER": _PERIOD,
+    "RUN_DIR": (_folder, "the path of a folder"),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    message: str
+    hint: str
+
+
+def read() -> tuple[Settings, list[Problem]]:
+    """The settings that are valid, and what is wrong with the rest."""
+    given = getattr(settings, "PORCH", {})
+    if not isinstance(given, Mapping):
+        return Settings(), [Problem(f"PORCH is {given!r}.", 'Use a dict, such as {"THREADS": 8}.')]
+    values, problems = {}, []
+    for key, value in given.items():
+        if key not in _READERS:
+            close = difflib.get_close_matches(str(key).strip().upper(), _READERS, n=1)
+            hint = f"Did you mean {close[0]!r}?" if close else f"Use {', '.join(_READERS)}."
+            problems.append(Problem(f"PORCH has no key {key!r}.", hint))
+            continue
+        reader, expected = _READERS[key]
+        try:
+            values[key.lower()] = reader(value)
+        except (TypeError, ValueError):
+            problems.append(Problem(f"PORCH[{key!r}] is {value!r}.", f"Use {expected}."))
+    return Settings(**values), problems
+
+
+@functools.cache
+def get() -> Settings:
+    values, problems = read()
+    if problems:
+        raise ImproperlyConfigured(" ".join(f"{p.message} {p.hint}" for p in problems))
+    return values
+
+
+@receiver(setting_changed)
+def _forget(*, setting: str, **kwargs: object) -> None:
+    if setting == "PORCH":
+        get.cache_clear()

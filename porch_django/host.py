@@ -1,0 +1,147 @@
+"""`RUN_DIR`, where the processes of one host meet, and the lock files that prove one alive."""
+
+import functools
+import hashlib
+import logging
+import os
+import stat
+import sys
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+from django.db import connections
+
+from porch_django import conf
+
+if sys.platform != "win32":
+    import fcntl
+
+logger = logging.getLogger(__name__)
+
+# Files are as open as their folder allows, so that OS users can share a RUN_DIR through a group.
+FILE_MODE = 0o666
+
+_warned: set[Path] = set()
+
+
+def run_dir(alias: str) -> Path | None:
+    """The folder for this database, made if need be, or None where it can't be used."""
+    chosen = conf.get().run_dir
+    if sys.platform == "win32":
+        return None
+    database = connections.settings[alias]
+    folder = chosen or _default_dir(*(str(database[key]) for key in ("HOST", "PORT", "NAME")))
+    try:
+        try:
+            status = os.lstat(folder)
+        except FileNotFoundError:
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            status = os.lstat(folder)
+        # Anyone can plant a folder or a link under the default name.
+        if not chosen and not (stat.S_ISDIR(status.st_mode) and status.st_uid == os.geteuid()):
+            raise PermissionError("it belongs to someone else")
+    except OSError as error:
+        warn(folder, error)
+        return None
+    return folder
+
+
+@functools.cache
+def _default_dir(host: str, port: str, name: str) -> Path:
+    if name.startswith(":memory:") or "mode=memory" in name:
+        name = f"{name}:{os.getpid()}"
+    digest = hashlib.sha256(f"{host}:{port}:{name}".encode()).hexdigest()[:12]
+    return Path(tempfile.gettempdir(), f"porch-{os.geteuid()}-{digest}")
+
+
+def warn(folder: Path, reason: object) -> None:
+    """Say once per folder that the fast paths are off."""
+    if folder not in _warned:
+        _warned.add(folder)
+        logger.warning(
+            "RUN_DIR %s is not fully usable (%s). Until it is, porch relies on POLL_INTERVAL, "
+            "LEASE and FLAG_REFRESH. Set PORCH['RUN_DIR'] to a short path that it can write.",
+            folder,
+            reason,
+        )
+
+
+class LifeLock:
+    """A file that the kernel keeps locked for exactly as long as this process lives."""
+
+    held: set["LifeLock"] = set()
+
+    def __init__(self, alias: str, name: str) -> None:
+        self._alias = alias
+        self._name = name
+        self._open: tuple[Path, int] | None = None
+
+    def hold(self) -> None:
+        """Take the lock, or take it anew if its file was wiped."""
+        if self._open:
+            path, descriptor = self._open
+            if os.fstat(descriptor).st_nlink:
+                return
+            warn(path.parent, "it was wiped")
+            self.forget()
+        if folder := run_dir(self._alias):
+            try:
+                self._open = self._create(folder / f"{self._name}.lock")
+                self.held.add(self)
+            except OSError as error:
+                warn(folder, error)
+
+    @staticmethod
+    def _create(path: Path) -> tuple[Path, int]:
+        # Locked before it gets its name: an unlocked file under that name would read as a death.
+        descriptor, draft = tempfile.mkstemp(dir=path.parent)
+        try:
+            os.fchmod(descriptor, FILE_MODE)
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            Path(draft).rename(path)
+        except OSError:
+            os.close(descriptor)
+            Path(draft).unlink(missing_ok=True)
+            raise
+        return path, descriptor
+
+    def leave_note(self, text: str) -> None:
+        """Leave text for whoever finds this process dead."""
+        if self._open:
+            with suppress(OSError):
+                os.pwrite(self._open[1], text.encode(), 0)
+
+    def release(self) -> None:
+        if self._open:
+            with suppress(OSError):
+                self._open[0].unlink()
+        self.forget()
+
+    def forget(self) -> None:
+        """Close without unlocking, which a forked child would do for its parent too."""
+        if self._open:
+            os.close(self._open[1])
+        self._open = None
+        self.held.discard(self)
+
+
+def dead_locks(alias: str) -> dict[Path, str]:
+    """The lock files whose process has provably ended, each with the note left in it."""
+    folder = run_dir(alias)
+    found = {}
+    for path in folder.glob("*.lock") if folder else ():
+        with suppress(OSError), path.open(errors="replace") as file:
+            # Shared, so that two probes don't take each other for the owner.
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            found[path] = file.read()
+    return found
+
+
+def _after_fork() -> None:
+    for lock in list(LifeLock.held):
+        lock.forget()
+
+
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_after_fork)

@@ -1,0 +1,9 @@
+from porch_django.models.job import Job, State
+from porch_django.models.limit import Limit
+from porch_django.models.pause import Pause
+from porch_django.models.result import KeptResult
+from porch_django.models.rollup import Rollup
+from porch_django.models.runner import Heartbeat
+from porch_django.models.schedule import Schedule
+
+__all__ = ["Heartbeat", "Job", "KeptResult", "Limit", "Pause", "Rollup", "Schedule", "State"]

@@ -1,0 +1,55 @@
+"""Column and index types whose DDL differs by database. Migrations import these names."""
+
+from typing import TYPE_CHECKING, Any
+
+from django.db import models
+from django.db.backends.base.base import BaseDatabaseWrapper
+
+from porch_django import clock
+
+NOW_SQL = {
+    "sqlite": "CAST(ROUND((julianday('now') - 2440587.5) * 86400000) AS INTEGER)",
+    # Not now(), which stands still for a whole transaction.
+    "postgresql": "CAST(FLOOR(date_part('epoch', statement_timestamp()) * 1000) AS bigint)",
+    # Not UNIX_TIMESTAMP(NOW(3)), which is ambiguous when the session's clocks go back.
+    "mysql": "(TIMESTAMPDIFF(MICROSECOND, '1970-01-01 00:00:00', UTC_TIMESTAMP(3)) DIV 1000)",
+}
+
+
+def now_sql(vendor: str) -> str:
+    return f"({NOW_SQL[vendor]} + {clock.shift_ms:d})" if clock.shift_ms else NOW_SQL[vendor]
+
+
+class NowMs(models.Func):
+    """The database's clock, in milliseconds since the epoch."""
+
+    output_field = models.BigIntegerField()
+    allowed_default = True
+
+    def as_sql(self, compiler: Any, connection: Any, *args: Any, **kwargs: Any) -> Any:
+        return now_sql(connection.vendor), ()
+
+
+if TYPE_CHECKING:
+    _CharField = models.CharField[str, str]
+else:
+    _CharField = models.CharField
+
+
+class NameField(_CharField):
+    """Text compared byte by byte: the same on every database, and the fastest in an index."""
+
+    def db_parameters(self, connection: BaseDatabaseWrapper) -> Any:
+        collation = {"postgresql": "C", "mysql": "utf8mb4_bin"}.get(connection.vendor)
+        return {**super().db_parameters(connection), "collation": collation}
+
+
+class SparseIndex(models.Index):
+    """Leaves out rows where the column is NULL, on databases that can, so those pay nothing."""
+
+    def create_sql(self, model: Any, schema_editor: Any, using: str = "", **kwargs: Any) -> Any:
+        condition = None
+        if schema_editor.connection.features.supports_partial_indexes:
+            condition = models.Q((f"{self.fields[0]}__isnull", False))
+        index = models.Index(fields=self.fields, name=self.name, condition=condition)
+        return index.create_sql(model, schema_editor, using, **kwargs)

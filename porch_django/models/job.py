@@ -1,0 +1,73 @@
+from django.db import models
+from django.utils.translation import gettext_lazy as _
+
+from porch_django.models.columns import NameField, NowMs, SparseIndex
+
+
+class State(models.TextChoices):
+    WAITING = "waiting", _("waiting")
+    RUNNING = "running", _("running")
+    FAILED = "failed", _("failed")
+
+
+class Job(models.Model):
+    """An unfinished job. Change one only through `porch_django.queue.transitions`."""
+
+    kind = NameField(_("kind"), max_length=190)
+    payload = models.TextField(_("payload"))
+    attempts = models.IntegerField(_("attempts"), default=0, db_default=0)
+    not_before = models.BigIntegerField(default=0, db_default=0)
+    state = NameField(
+        _("state"), max_length=16, choices=State.choices, default="waiting", db_default="waiting"
+    )
+    queue = NameField(_("queue"), max_length=190, default="default", db_default="default")
+    priority = models.IntegerField(_("priority"), default=0, db_default=0)
+    enqueued_at = models.BigIntegerField(db_default=NowMs())
+    # `not_before` drops to 0 when the job comes due. This keeps the time, to tell how late it is.
+    due_at = models.BigIntegerField(db_default=NowMs())
+    unique_key = NameField(max_length=32, null=True)
+    result_id = NameField(max_length=32, null=True)
+    # The `Limit` that a waiting job is held by, or whose slot a running job fills. 0 is none.
+    limit_id = models.BigIntegerField(default=0, db_default=0)
+    errors = models.TextField(null=True)  # A JSON list of the latest failures.
+    crashes = models.IntegerField(_("crashes"), default=0, db_default=0)
+    crashes_alone = models.IntegerField(default=0, db_default=0)
+    started_at = models.BigIntegerField(null=True)
+
+    # These describe the present claim and are cleared when it ends.
+    runner_id = models.BigIntegerField(null=True)
+    claim = models.BigIntegerField(null=True)
+    alone = models.BooleanField(default=False, db_default=False)
+    cancelled = models.BooleanField(default=False, db_default=False)
+    progress_done = models.BigIntegerField(null=True)
+    progress_total = models.BigIntegerField(null=True)
+
+    class Meta:
+        db_table = "wf_jobs"
+        verbose_name = _("job")
+        verbose_name_plural = _("jobs")
+        default_permissions = ("view", "change", "delete")
+        indexes = [
+            # A claim matches the first five by equality, so it never passes over a row that it
+            # can't run. `due_at` lets the admin's figures come from the index alone.
+            models.Index(
+                name="wf_jobs_claim",
+                fields=[
+                    *("state", "limit_id", "not_before", "queue", "kind"),
+                    *("-priority", "id", "due_at"),
+                ],
+            ),
+            SparseIndex(name="wf_jobs_unique_key", fields=["unique_key"]),
+            SparseIndex(name="wf_jobs_result_id", fields=["result_id"]),
+        ]
+        constraints = [
+            models.CheckConstraint(
+                name="wf_jobs_known_state", condition=models.Q(state__in=State.values)
+            ),
+            models.CheckConstraint(
+                name="wf_jobs_not_negative", condition=models.Q(not_before__gte=0, attempts__gte=0)
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.kind} #{self.pk}"

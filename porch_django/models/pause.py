@@ -1,0 +1,20 @@
+from django.db import models
+from django.utils.translation import gettext_lazy as _
+
+from porch_django.models.columns import NameField, NowMs
+
+
+class Pause(models.Model):
+    """A queue is paused while it has a row here."""
+
+    queue = NameField(_("queue"), max_length=190, unique=True)  # In lower case.
+    paused_at = models.BigIntegerField(db_default=NowMs())
+
+    class Meta:
+        db_table = "wf_pauses"
+        verbose_name = _("paused queue")
+        verbose_name_plural = _("paused queues")
+        default_permissions = ("change",)
+
+    def __str__(self) -> str:
+        return self.queue

@@ -1,0 +1,1 @@
+"""Hints that something has committed. Losing one costs time, never a job or a change."""
