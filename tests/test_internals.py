@@ -1,0 +1,1 @@
+"""Each test pins one undocumented behaviour of Django that porch relies on."""
