@@ -1,0 +1,130 @@
+"""The entries of one LOCATION, oldest first, shared by every thread of the process."""
+
+import os
+import sys
+import threading
+from collections import OrderedDict
+from typing import TypedDict
+
+from porch_django.cache.entries import Entry
+
+# Writers hold it, for a few dict operations and never around a caller's code. Readers take none.
+_lock = threading.RLock()
+
+if sys.platform != "win32":
+    # A fork waits for the write in progress, so the child gets whole stores and a free lock.
+    os.register_at_fork(
+        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+    )
+
+
+class Stats(TypedDict):
+    hits: int
+    misses: int
+    evictions: int
+    entries: int
+    bytes: int
+
+
+class Store:
+    """Limits come with each write, since aliases that share a LOCATION may differ in them."""
+
+    __slots__ = ("bytes", "entries", "evictions", "hits", "misses")
+
+    def __init__(self) -> None:
+        self.entries: OrderedDict[str, Entry] = OrderedDict()
+        self.bytes = self.hits = self.misses = self.evictions = 0
+
+    def find(self, key: str, now_ms: float) -> Entry | None:
+        """The key's live entry. An expired one is removed."""
+        entry = self.entries.get(key)
+        if entry is None or now_ms < entry[3]:
+            return entry
+        with _lock:
+            if self.entries.get(key) is entry:  # Another thread may just have renewed it.
+                self.bytes -= self.entries.pop(key)[2]
+        return None
+
+    def read(self, key: str, now_ms: float) -> Entry | None:
+        """`find`, counted as a hit or a miss."""
+        entry = self.find(key, now_ms)
+        if entry is None:
+            self.misses += 1
+        else:
+            self.hits += 1
+        return entry
+
+    def put(self, key: str, entry: Entry, now_ms: float, max_entries: int, max_bytes: int) -> None:
+        """Write the entry. One that is too big or already expired only drops the old one."""
+        entries, size = self.entries, entry[2]
+        if size > max_bytes or entry[3] <= now_ms:
+            self.remove(key, now_ms)
+            return
+        try:
+            # `with` would add a tenth to a write. Inside `try`, a signal cannot leak the lock.
+            _lock.acquire()
+            if key in entries:
+                self._overwrite(key, entry, now_ms, max_entries, max_bytes)
+                return
+            entries[key] = entry
+            self.bytes += size
+            while len(entries) > max_entries or self.bytes > max_bytes:
+                self.bytes -= entries.popitem(False)[1][2]
+                self.evictions += 1
+        finally:
+            _lock.release()
+
+    def _overwrite(
+        self, key: str, entry: Entry, now_ms: float, max_entries: int, max_bytes: int
+    ) -> None:
+        entries = self.entries
+        old, entries[key] = entries[key], entry
+        self.bytes += entry[2] - old[2]
+        if old[3] <= now_ms:
+            entries.move_to_end(key)
+        while len(entries) > max_entries or self.bytes > max_bytes:
+            # The key may be the oldest, and must not evict itself.
+            self.bytes -= entries.pop(next(other for other in entries if other != key))[2]
+            self.evictions += 1
+
+    def swap(
+        self, key: str, old: Entry | None, new: Entry, now_ms: float, limits: tuple[int, int]
+    ) -> bool:
+        """`put`, provided that the key's live entry is still `old`, as one atomic step."""
+        with _lock:
+            if self.find(key, now_ms) is not old:
+                return False
+            self.put(key, new, now_ms, limits[0], limits[1])
+        return True
+
+    def remove(self, key: str, now_ms: float) -> bool:
+        """Whether the key was live."""
+        with _lock:
+            entry = self.entries.pop(key, None)
+            if entry is None:
+                return False
+            self.bytes -= entry[2]
+        return now_ms < entry[3]
+
+    def clear(self) -> None:
+        if self.entries:
+            with _lock:
+                self.entries.clear()
+                self.bytes = 0
+
+    def stats(self) -> Stats:
+        with _lock:
+            return Stats(
+                hits=self.hits,
+                misses=self.misses,
+                evictions=self.evictions,
+                entries=len(self.entries),
+                bytes=self.bytes,
+            )
+
+
+_stores: dict[str, Store] = {}
+
+
+def store_at(location: str) -> Store:
+    return _stores.get(location) or _stores.setdefault(location, Store())
