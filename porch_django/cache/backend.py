@@ -72,7 +72,7 @@ class FifoCache(BaseCache):
             timeout = self.default_timeout
         # As in `get`, the commonest case is spelled out to save calls.
         if type(value) is str and value.isascii() and type(timeout) is int and timeout > 0:
-            entry: Entry = (value, False, len(value), now + 1.0 + timeout * 1000.0)
+            entry: Entry = (value, False, len(value), now + timeout * 1000 + 1)
         else:
             entry = pack(value, expiry(now, timeout))
         self._store.put(key, entry, now, self._entry_limit, self._byte_limit)

@@ -63,10 +63,9 @@ class Store:
         try:
             # `with` would add a tenth to a write. Inside `try`, a signal cannot leak the lock.
             _lock.acquire()
-            if key in entries:
+            if entries.setdefault(key, entry) is not entry:
                 self._overwrite(key, entry, now_ms, max_entries, max_bytes)
                 return
-            entries[key] = entry
             self.bytes += size
             while len(entries) > max_entries or self.bytes > max_bytes:
                 self.bytes -= entries.popitem(False)[1][2]
