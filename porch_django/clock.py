@@ -1,4 +1,4 @@
-"""Durations and instants. Stored times are milliseconds since the epoch, on the database's clock."""
+"""Durations and instants. Stored times are epoch milliseconds, on the database's clock."""
 
 import math
 from collections.abc import Iterator

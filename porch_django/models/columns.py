@@ -31,7 +31,7 @@ class NowMs(models.Func):
 
 
 if TYPE_CHECKING:
-    _CharField = models.CharField[str, str]
+    _CharField = models.CharField[Any, Any]
 else:
     _CharField = models.CharField
 

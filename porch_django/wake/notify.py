@@ -1,0 +1,77 @@
+"""Pokes between hosts, on PostgreSQL: NOTIFY and LISTEN."""
+
+import logging
+import selectors
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from django.db import Error
+from django.db.backends.base.base import BaseDatabaseWrapper
+
+logger = logging.getLogger(__name__)
+
+_CHANNEL = "porch_jobs"
+_CHECK_SECONDS = 0.25
+_RETRY_SECONDS = 1
+
+
+def send(connection: BaseDatabaseWrapper) -> None:
+    # After the commit: inside a transaction, NOTIFY makes all writers commit one at a time.
+    if connection.vendor == "postgresql":
+        with connection.cursor() as cursor:
+            cursor.execute(f"NOTIFY {_CHANNEL}")
+
+
+class Listener:
+    """Calls `wake` on a notification. `connect` must return a connection for it alone."""
+
+    def __init__(self, connect: Callable[[], BaseDatabaseWrapper], wake: Callable[[], None]):
+        self._connect = connect
+        self._wake = wake
+        self._stopped = threading.Event()
+
+    def start(self) -> None:
+        threading.Thread(target=self._run, name="porch-listen", daemon=True).start()
+
+    def stop(self) -> None:
+        self._stopped.set()
+
+    def _run(self) -> None:
+        connection = self._connect()
+        while connection.vendor == "postgresql" and not self._stopped.is_set():
+            try:
+                with connection.wrap_database_errors:
+                    self._listen(connection)
+                return
+            except Error:
+                pass  # The runner reports outages.
+            finally:
+                connection.close()
+            self._stopped.wait(_RETRY_SECONDS)
+
+    def _listen(self, connection: BaseDatabaseWrapper) -> None:
+        with connection.cursor() as cursor:
+            driver = connection.connection
+            # A pooler makes up the process id that it reports on connecting. Through one, LISTEN
+            # would stay on a shared session and pile notifications up in other clients' memory.
+            cursor.execute("SELECT pg_backend_pid()")
+            if cursor.fetchone() != (driver.info.backend_pid,):
+                logger.info("Behind a pooler: jobs from other hosts start within POLL_INTERVAL.")
+                return
+            cursor.execute(f"LISTEN {_CHANNEL}")
+        self._wake()  # For the pokes sent while nobody listened.
+        with selectors.DefaultSelector() as selector:
+            selector.register(driver.fileno(), selectors.EVENT_READ)
+            while not self._stopped.is_set():
+                if selector.select(_CHECK_SECONDS) and _received(driver):
+                    self._wake()
+
+
+def _received(driver: Any) -> bool:
+    if hasattr(driver, "pgconn"):  # psycopg 3
+        driver.pgconn.consume_input()
+        return bool(list(iter(driver.pgconn.notifies, None)))
+    driver.poll()
+    notifications, driver.notifies = driver.notifies, []
+    return bool(notifications)
