@@ -1,0 +1,24 @@
+"""Durable jobs. See docs/jobs.md."""
+
+from porch_django.queue.control import CurrentJob, GiveUp, Snooze, current
+from porch_django.queue.enqueue import JobRef, enqueue
+from porch_django.queue.failures import Failure
+from porch_django.queue.handlers import Handler, job
+from porch_django.queue.options import Concurrency, Rate
+from porch_django.queue.results import Result, result
+
+__all__ = [
+    "Concurrency",
+    "CurrentJob",
+    "Failure",
+    "GiveUp",
+    "Handler",
+    "JobRef",
+    "Rate",
+    "Result",
+    "Snooze",
+    "current",
+    "enqueue",
+    "job",
+    "result",
+]

@@ -1,0 +1,69 @@
+"""The values that travel between the table and the threads that run jobs."""
+
+import enum
+import math
+import secrets
+from dataclasses import dataclass
+
+from porch_django.queue.definition import Definition
+from porch_django.queue.failures import Failure
+
+SUSPECT_AFTER_CRASHES = 2
+
+
+def new_token() -> int:
+    return secrets.randbits(63)
+
+
+@dataclass(slots=True, eq=False)
+class Claim:
+    """A job that this runner holds. Writes count only while the row still carries `token`."""
+
+    definition: Definition
+    token: int
+    # The rest up to `result_id` is a row of `Dialect.claim`.
+    id: int
+    priority: int
+    payload: str | bytes
+    attempts: int
+    crashes: int
+    unique_key: str | None
+    result_id: str | None
+    limit_id: int = 0
+    start_by: float = math.inf  # On the monotonic clock. Later than this, it goes back.
+
+    def __str__(self) -> str:
+        return f"{self.definition.kind} #{self.id}"
+
+    @property
+    def keeps_result(self) -> bool:
+        return self.result_id is not None or self.definition.options.keep
+
+
+class Ending(enum.IntEnum):
+    SUCCEEDED = enum.auto()
+    COMMITTED = enum.auto()  # Succeeded, and its own transaction deleted the row.
+    FAILED = enum.auto()
+    SNOOZED = enum.auto()
+    UNSTARTED = enum.auto()
+    LOST = enum.auto()  # The claim no longer held, so there is nothing to write.
+
+    @property
+    def may_return(self) -> bool:
+        """Whether the job may be waiting again."""
+        return self in _RETURNING
+
+
+_RETURNING = (Ending.FAILED, Ending.SNOOZED, Ending.UNSTARTED)
+
+
+@dataclass(slots=True)
+class Outcome:
+    claim: Claim
+    ending: Ending
+    seconds: float = 0
+    delay: float | None = None  # Until the next run. For a failure, None means never.
+    failure: Failure | None = None
+    exception: BaseException | None = None
+    value: str | None = None  # The encoded return value of a job that keeps it,
+    note: str | None = None  # or why there is none.

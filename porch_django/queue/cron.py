@@ -1,0 +1,52 @@
+"""Cron expressions: reading one, and finding its next tick."""
+
+from dataclasses import dataclass
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from cronsim import CronSim, CronSimError
+from django.conf import settings
+
+from porch_django import clock
+
+_NICKNAMES = {
+    "@hourly": "0 * * * *",
+    "@daily": "0 0 * * *",
+    "@midnight": "0 0 * * *",
+    "@weekly": "0 0 * * 0",
+    "@monthly": "0 0 1 * *",
+    "@yearly": "0 0 1 1 *",
+    "@annually": "0 0 1 1 *",
+}
+_RUN_UP_MS = 3 * 3600 * 1000
+
+
+@dataclass(frozen=True, slots=True)
+class Cron:
+    expression: str
+    tz: str
+
+    @classmethod
+    def parse(cls, text: str, tz: str | ZoneInfo | None) -> "Cron":
+        fields = _NICKNAMES.get(str(text).strip().lower(), str(text)).split()
+        if len(fields) != 5:
+            raise ValueError(
+                f"cron={text!r} needs five fields (minute, hour, day, month, weekday), "
+                f"or one of {', '.join(_NICKNAMES)}."
+            )
+        cron = cls(" ".join(fields), str(tz or settings.TIME_ZONE).strip())
+        try:
+            cron.tick_after(0)
+        except CronSimError as error:
+            raise ValueError(f"cron={text!r} is not valid: {error}.") from None
+        except StopIteration:
+            raise ValueError(f"cron={text!r} never comes due.") from None
+        except (ZoneInfoNotFoundError, ValueError, OSError):
+            raise ValueError(f"tz={tz!r} is not a time zone such as 'Europe/Paris'.") from None
+        return cron
+
+    def tick_after(self, stamp: int) -> int:
+        # Started inside an hour that the clocks repeat, cronsim can skip a tick or go back to
+        # one. A run-up from before any such hour always gives the same series.
+        start = clock.to_datetime(stamp - _RUN_UP_MS).astimezone(ZoneInfo(self.tz))
+        ticks = map(clock.to_stamp, CronSim(self.expression, start))
+        return next(tick for tick in ticks if tick > stamp)

@@ -1,0 +1,261 @@
+"""The statements that porch writes by hand, in the form that most databases accept.
+
+A lane is the due jobs of one kind in one queue. It is one contiguous range of the claim index,
+already in the order that its jobs should start.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
+
+from django.db import transaction
+from django.db.backends.base.base import BaseDatabaseWrapper
+from django.db.models import Model, QuerySet
+
+from porch_django.models.columns import now_sql
+
+M = TypeVar("M", bound=Model)
+Row = tuple[Any, ...]
+Lane = tuple[str, str]
+
+# MariaDB plans a list of 1,000 values as a subquery, and SQLite joins at most 500 selects.
+MAX_IDS = 500
+MAX_LANES = 200
+
+READY = "state = 'waiting' AND limit_id = 0 AND not_before = 0"
+# The upper bound keeps out text, which SQLite lets a plain INSERT put in any column.
+SCHEDULED = f"state = 'waiting' AND limit_id = 0 AND not_before BETWEEN 1 AND {2**63 - 1}"
+IN_ORDER = "ORDER BY priority DESC, id"
+
+
+class Sql(str):
+    """An expression, where a value is expected."""
+
+
+@dataclass(frozen=True, slots=True)
+class Placement:
+    """Where a new job goes, and when it is due."""
+
+    queue: str = "default"
+    priority: int = 0
+    not_before: int = 0
+    delay_ms: int = 0
+
+
+class NewJob(NamedTuple):
+    payload: str
+    unique_key: str | None
+    result_id: str | None
+
+
+class Survey(NamedTuple):
+    now: int
+    next_due: int | None  # The earliest `not_before`.
+    next_review: int | None  # The earliest `review_at` of a limit.
+    lanes: list[Lane]  # Those of paused queues are left out.
+
+
+def listed(ids: Sequence[int]) -> str:
+    return ",".join(map(int.__repr__, ids))
+
+
+def chunked(ids: Sequence[int]) -> Iterator[Sequence[int]]:
+    return (ids[start : start + MAX_IDS] for start in range(0, len(ids), MAX_IDS))
+
+
+class Dialect(ABC):
+    poll_interval = 5.0
+    single_writer = False
+
+    # The jobs table, as named by statements that must go by one index.
+    by_id = by_claim = by_unique_key = "wf_jobs"
+    for_update = "FOR UPDATE"
+    skip_locked = "FOR UPDATE SKIP LOCKED"
+    claim_columns = "id, priority, payload, attempts, crashes, unique_key, result_id"
+    insert_into = (
+        "INSERT INTO wf_jobs (kind, queue, priority, not_before, payload, unique_key, result_id)"
+    )
+
+    def __init__(self, connection: BaseDatabaseWrapper) -> None:
+        self.connection = connection
+        self.alias = connection.alias
+
+    # Connections
+
+    def control_options(self, options: dict[str, Any]) -> dict[str, Any]:
+        """`OPTIONS` for a connection that runs only porch's own statements."""
+        return options
+
+    def prepare_control(self) -> None:  # noqa: B027 (optional)
+        """Set up such a connection once it is open."""
+
+    def watch_transactions(self) -> None:  # noqa: B027 (optional)
+        """Call it before handlers use the connection, for `in_transaction` to work."""
+
+    @abstractmethod
+    def in_transaction(self) -> bool:
+        """Whether the open connection is in a transaction, even one that Django did not begin."""
+
+    @abstractmethod
+    def is_busy(self, error: BaseException) -> bool:
+        """Whether the statement only lost a contest for a lock, and can be tried again."""
+
+    @contextmanager
+    def writing(self, *, impatient: bool = False) -> Iterator[None]:
+        """A transaction that will write. An impatient one soon gives up waiting for a row."""
+        with transaction.atomic(self.alias):
+            self.begin_writing(impatient)
+            yield
+
+    def begin_writing(self, impatient: bool) -> None:  # noqa: B027 (optional)
+        pass
+
+    # Building blocks
+
+    def rows(self, sql: str, params: Sequence[Any] | None = None) -> Sequence[Row]:
+        with self.connection.cursor() as cursor:
+            cursor.execute(sql, params)
+            rows: Sequence[Row] = cursor.fetchall()
+            return rows
+
+    def run(self, sql: str, params: Sequence[Any] | None = None) -> int:
+        with self.connection.cursor() as cursor:
+            cursor.execute(sql, params)
+            return int(cursor.rowcount)
+
+    def clock(self, plus_ms: int = 0) -> Sql:
+        return Sql(f"({now_sql(self.connection.vendor)} + {plus_ms:d})")
+
+    def now(self) -> int:
+        return int(self.rows(f"SELECT {self.clock()}")[0][0])
+
+    def lock_ids(self, table: str, where: str, params: Sequence[Any] = ()) -> list[int]:
+        """Lock some matching rows, passing over any that a transaction holds or has yet to commit.
+
+        Writes then go by id: on MySQL, one by range would wait for producers' open transactions.
+        """
+        sql = f"SELECT id FROM {table} WHERE {where} {self.skip_locked}"
+        return [row[0] for row in self.rows(sql, params)]
+
+    def update(self, ids: Sequence[int], values: Mapping[str, Any], where: str = "TRUE") -> int:
+        changes = ", ".join(f"{k} = {v if type(v) is Sql else '%s'}" for k, v in values.items())
+        params = [value for value in values.values() if type(value) is not Sql]
+        sql = f"UPDATE {self.by_id} SET {changes} WHERE {where} AND id IN"
+        return sum(self.run(f"{sql} ({listed(chunk)})", params) for chunk in chunked(ids))
+
+    def delete(self, ids: Sequence[int], where: str = "TRUE") -> int:
+        sql = f"{self.delete_from()} WHERE {where} AND id IN"
+        return sum(self.run(f"{sql} ({listed(chunk)})") for chunk in chunked(ids))
+
+    def delete_from(self) -> str:
+        return f"DELETE FROM {self.by_id}"
+
+    def upsert(self, model: type[M], rows: Sequence[M], key: str, changed: Sequence[str]) -> None:
+        """Insert rows or update those whose `key` exists. Either way they end up locked."""
+        names_key = self.connection.features.supports_update_conflicts_with_target
+        QuerySet[M](model, using=self.alias).bulk_create(
+            rows,
+            update_conflicts=True,
+            update_fields=changed,
+            unique_fields=[key] if names_key else None,
+        )
+
+    # New jobs
+
+    def insert(self, kind: str, at: Placement, job: NewJob) -> int:
+        not_before = self.clock(at.delay_ms) if at.delay_ms else f"{at.not_before:d}"
+        sql = f"{self.insert_into} VALUES (%s, %s, %s, {not_before}, %s, %s, %s)"
+        return self.insert_row(sql, (kind, at.queue, at.priority, *job))
+
+    def insert_row(self, sql: str, params: Sequence[Any]) -> int:
+        with self.connection.cursor() as cursor:
+            cursor.execute(sql, params)
+            return int(cursor.lastrowid)
+
+    def insert_many(self, kind: str, at: Placement, jobs: Sequence[NewJob]) -> None:
+        shared = (kind, at.queue, at.priority, at.not_before)
+        with self.connection.cursor() as cursor:
+            sql = f"{self.insert_into} VALUES (%s, %s, %s, %s, %s, %s, %s)"
+            cursor.executemany(sql, [shared + job for job in jobs])
+
+    # Finding work
+
+    def survey(self) -> Survey:
+        """Everything that a runner needs to know to act, in one statement.
+
+        Lanes are found by hopping along the index. DISTINCT would read every due row.
+        """
+        first = f"SELECT id FROM {self.by_claim} WHERE {READY}"
+        rows = self.rows(f"""
+            WITH RECURSIVE head (id) AS (
+                SELECT ({first} ORDER BY queue, kind LIMIT 1)
+                UNION ALL
+                SELECT (
+                    SELECT COALESCE(
+                        ({first} AND queue = j.queue AND kind > j.kind ORDER BY kind LIMIT 1),
+                        ({first} AND queue > j.queue ORDER BY queue, kind LIMIT 1)
+                    ) FROM wf_jobs j WHERE j.id = head.id
+                ) FROM head WHERE id IS NOT NULL
+            )
+            SELECT {self.outlook()}, (
+                SELECT queue FROM wf_jobs j WHERE j.id = head.id AND {self.unpaused("j.queue")}
+            ), (SELECT kind FROM wf_jobs j WHERE j.id = head.id) FROM head
+        """)
+        now, next_due, next_review = rows[0][:3]
+        return Survey(now, next_due, next_review, [row[3:] for row in rows if row[3] is not None])
+
+    def outlook(self) -> str:
+        return f"""{self.clock()},
+            (SELECT not_before FROM {self.by_claim} WHERE {SCHEDULED} ORDER BY not_before LIMIT 1),
+            (SELECT MIN(review_at) FROM wf_limits)"""
+
+    def unpaused(self, queue: str = "%s") -> str:
+        return f"NOT EXISTS (SELECT 1 FROM wf_pauses WHERE wf_pauses.queue = LOWER({queue}))"
+
+    def lanes(self, limit_id: int) -> Iterator[Lane]:
+        """The lanes that a limit holds, or with 0 those that none does. One query a hop."""
+        due = f"state = 'waiting' AND limit_id = {limit_id:d} AND not_before = 0"
+        first = f"SELECT queue, kind FROM {self.by_claim} WHERE {due}"
+        found = self.rows(f"{first} ORDER BY queue, kind LIMIT 1")
+        while found:
+            queue, kind = found[0]
+            yield queue, kind
+            found = self.rows(
+                f"{first} AND queue = %s AND kind > %s ORDER BY kind LIMIT 1", (queue, kind)
+            ) or self.rows(f"{first} AND queue > %s ORDER BY queue, kind LIMIT 1", (queue,))
+
+    def lane_head(self, columns: str, count: int) -> str:
+        """Takes the queue and the kind as parameters."""
+        return (
+            f"SELECT {columns} FROM {self.by_claim} WHERE {READY} AND queue = %s AND kind = %s "
+            f"{IN_ORDER} LIMIT {count:d}"
+        )
+
+    def peek(self, queue: str, depths: Mapping[str, int]) -> Sequence[Row]:
+        """`(-priority, id, position in depths)` of the first jobs of each kind, without locks."""
+        heads = [
+            f"SELECT * FROM ({self.lane_head(f'-priority AS r, id, {n} AS n', depth)}) AS head"
+            for n, depth in enumerate(depths.values())
+        ]
+        kinds, found = list(depths), list[Row]()
+        for start in range(0, len(kinds), MAX_LANES):
+            part = slice(start, start + MAX_LANES)
+            params = [value for kind in kinds[part] for value in (queue, kind)]
+            found += self.rows(" UNION ALL ".join(heads[part]), params)
+        return found
+
+    def lock_lane(self, queue: str, kind: str, count: int) -> Sequence[Row]:
+        """The first jobs of a lane, as `claim_columns`, or none while its queue is paused."""
+        if not self.rows(f"SELECT {self.unpaused()}", (queue,))[0][0]:
+            return []
+        sql = f"{self.lane_head(self.claim_columns, count)} {self.skip_locked}"
+        return self.rows(sql, (queue, kind))
+
+    @abstractmethod
+    def claim(self, queue: str, shares: Mapping[str, int], changes: str) -> Sequence[Row]:
+        """Apply `changes` to the first jobs of each kind, unless the queue is paused.
+
+        Returns each job's kind and then its `claim_columns`, in no order.
+        """

@@ -1,0 +1,72 @@
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from django.db import InterfaceError
+
+from porch_django.queue.dialects.base import IN_ORDER, READY, Dialect, NewJob, Placement, Row
+
+_IDLE, _UNKNOWN = 0, 4  # libpq's transaction statuses.
+_BUSY = {"40001", "40P01", "55P03"}  # Serialization failure, deadlock, lock timeout.
+
+# Without these, a connection to a host that vanished hangs for a quarter of an hour or more.
+_LIVENESS = {
+    "connect_timeout": 10,
+    "keepalives_idle": 10,
+    "keepalives_interval": 5,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 25_000,
+}
+
+
+class PostgreSQL(Dialect):
+    def control_options(self, options: dict[str, Any]) -> dict[str, Any]:
+        return _LIVENESS | {k: v for k, v in options.items() if k != "isolation_level"}
+
+    def in_transaction(self) -> bool:
+        status = self.connection.connection.info.transaction_status
+        if status == _UNKNOWN:
+            raise InterfaceError("The connection is closed.")
+        return bool(status != _IDLE)
+
+    def is_busy(self, error: BaseException) -> bool:
+        cause = error.__cause__
+        return getattr(cause, "sqlstate", getattr(cause, "pgcode", None)) in _BUSY
+
+    def begin_writing(self, impatient: bool) -> None:
+        # Never for the session, which a pooler may pass on to another client.
+        if impatient:
+            self.run("SET LOCAL lock_timeout = '1s'")
+
+    def insert_row(self, sql: str, params: Sequence[Any]) -> int:
+        return int(self.rows(f"{sql} RETURNING id", params)[0][0])
+
+    def insert_many(self, kind: str, at: Placement, jobs: Sequence[NewJob]) -> None:
+        # One JSON parameter: the drivers adapt values one by one, and far more slowly.
+        self.run(
+            f"{self.insert_into} SELECT %s, %s, %s, %s, job ->> 0, job ->> 1, job ->> 2 "
+            "FROM jsonb_array_elements(%s::jsonb) AS job",
+            (kind, at.queue, at.priority, at.not_before, json.dumps(jobs)),
+        )
+
+    def _heads(self, columns: str, head: str, lock: str = "") -> str:
+        """Takes the kinds, a count for each and the queue. One plan serves any number of lanes."""
+        return f"""
+            SELECT {columns}
+            FROM unnest(%s::text[], %s::int[]) WITH ORDINALITY AS lane (name, size, n), LATERAL (
+                SELECT {head} FROM wf_jobs WHERE {READY} AND queue = %s AND kind = lane.name
+                {IN_ORDER} LIMIT lane.size {lock}
+            ) AS head"""
+
+    def peek(self, queue: str, depths: Mapping[str, int]) -> Sequence[Row]:
+        sql = self._heads("-priority::bigint, id, n - 1", "priority, id")
+        return self.rows(sql, (list(depths), list(depths.values()), queue))
+
+    def claim(self, queue: str, shares: Mapping[str, int], changes: str) -> Sequence[Row]:
+        # With `id IN (...)` the planner may scan the table, or run the locking select twice.
+        heads = self._heads("id", "id", self.skip_locked)
+        return self.rows(
+            f"UPDATE wf_jobs SET {changes} WHERE id = ANY(ARRAY({heads})) AND {self.unpaused()} "
+            f"RETURNING kind, {self.claim_columns}",
+            (list(shares), list(shares.values()), queue, queue),
+        )

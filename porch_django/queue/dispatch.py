@@ -1,0 +1,164 @@
+"""Choosing the jobs to claim next: queues take turns, and within one the order is exact."""
+
+import logging
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from porch_django.queue import failures, limits, registry
+from porch_django.queue.claims import Claim
+from porch_django.queue.definition import Definition
+from porch_django.queue.dialects.base import MAX_IDS, MAX_LANES, Dialect, Lane, Survey
+from porch_django.queue.transitions import start
+from porch_django.wake import pokes
+
+logger = logging.getLogger(__name__)
+
+_PROMOTIONS_PER_LOOK = 20
+_CONTENDED_MS = 50
+_UNKNOWN_KINDS_LOGGED = 1000
+
+
+@dataclass(frozen=True, slots=True)
+class Room:
+    """How much a runner can take: at most `jobs`, and only while some of `time` is left."""
+
+    jobs: int
+    time: int = 1
+    cost: Callable[[Definition], int] = lambda definition: 1
+
+    def __bool__(self) -> bool:
+        return self.jobs > 0 and self.time > 0
+
+    def fits(self, definition: Definition) -> int:
+        return min(self.jobs, -(-self.time // self.cost(definition)))
+
+
+class Outlook(NamedTuple):
+    now: int
+    next_at: int | None  # When something may next come due.
+
+
+class Dispatcher:
+    def __init__(self, runner_id: int, queues: frozenset[str] | None = None) -> None:
+        self._runner_id = runner_id
+        self._queues = queues
+        self._lanes: dict[str, dict[str, Definition]] = {}
+        self._last_turn = ""
+        self._depths: dict[Lane, int] = {}
+        self._admissions: dict[Lane, limits.Admission] = {}
+        self._unknown: set[str] = set()
+        self.moved = 0  # Jobs claimed or held back since the last look.
+
+    @property
+    def has_lanes(self) -> bool:
+        return bool(self._lanes)
+
+    def look(self, db: Dialect) -> Outlook:
+        """Bring in the jobs whose time has come, and learn which lanes have work."""
+        survey = db.survey()
+        if moved := self._bring_in(db, survey):
+            survey = db.survey()
+        self._lanes, self.moved = {}, 0
+        for queue, kind in survey.lanes:
+            served = self._queues is None or queue.lower() in self._queues
+            if served and (definition := self._find(kind)):
+                self._lanes.setdefault(queue, {})[kind] = definition
+        times = [at for at in (survey.next_due, survey.next_review) if at is not None]
+        if not times:
+            return Outlook(survey.now, None)
+        # Due, and yet nothing moved: another runner is at it.
+        soonest = survey.now + (0 if moved or min(times) > survey.now else _CONTENDED_MS)
+        return Outlook(survey.now, max(int(min(times)), soonest))
+
+    def _bring_in(self, db: Dialect, survey: Survey) -> int:
+        moved = 0
+        if survey.next_due is not None and survey.next_due <= survey.now:
+            for _ in range(_PROMOTIONS_PER_LOOK):
+                moved += (promoted := start.promote(db))
+                if promoted < MAX_IDS:
+                    break
+        if survey.next_review is not None and survey.next_review <= survey.now:
+            reviewed, let_go = limits.review(db)
+            moved += reviewed
+            if let_go:
+                pokes.send_on_commit(db.connection)
+        return moved
+
+    def _find(self, kind: str) -> Definition | None:
+        # A kind that was not found is not searched for again: that may mean a failing import.
+        definition = registry.get(kind) if kind in self._unknown else registry.find(kind)
+        if not definition and kind not in self._unknown:
+            if len(self._unknown) == _UNKNOWN_KINDS_LOGGED:
+                return None
+            self._unknown.add(kind)
+            logger.warning(
+                "No handler here for the kind %r. Its jobs wait for a runner that has one.",
+                failures.clip(str(kind), 200),
+            )
+        return definition
+
+    def claim(self, db: Dialect, room: Room) -> list[Claim]:
+        """Claim from the queue whose turn it is, in the order that the jobs should start."""
+        queues = sorted(self._lanes)
+        queue = self._last_turn = next((q for q in queues if q > self._last_turn), queues[0])
+        kinds = self._lanes[queue]
+        shares = self._share_out(db, queue, room)
+        plain = {kind: count for kind, count in shares.items() if not kinds[kind].limited}
+        claims = start.claim(db, self._runner_id, queue, plain) if plain else []
+        if len(claims) < sum(plain.values()):
+            for kind in plain:
+                del kinds[kind]
+        for kind in shares.keys() - plain.keys():
+            claims += self._admit(db, (queue, kind), shares[kind])
+        if not kinds:
+            del self._lanes[queue]
+        self.moved += len(claims)
+        claims.sort(key=lambda claim: (-claim.priority, claim.id))
+        return start.merge_twins(db, claims)
+
+    def _admit(self, db: Dialect, lane: Lane, count: int) -> list[Claim]:
+        kinds = self._lanes[lane[0]]
+        if lane not in self._admissions:
+            self._admissions[lane] = limits.Admission(self._runner_id, lane, kinds[lane[1]])
+        admission = self._admissions[lane]
+        try:
+            claims = admission.claim(db, count)
+        except Exception as error:
+            # A frozen runner may have the limit locked. Other lanes must not wait for it.
+            if not db.is_busy(error):
+                raise
+            claims, admission.held = [], 0
+        self.moved += admission.held
+        if len(claims) < count and not admission.held:
+            del kinds[lane[1]]
+        return claims
+
+    def _share_out(self, db: Dialect, queue: str, room: Room) -> dict[str, int]:
+        """How many jobs to take of each kind, so that together they are the queue's first."""
+        kinds = self._lanes[queue]
+        if len(kinds) == 1:
+            return {kind: room.fits(definition) for kind, definition in kinds.items()}
+        fair = 2 * room.jobs // len(kinds) + 1
+        depths = {
+            kind: min(self._depths.get((queue, kind), fair), room.fits(definition))
+            for kind, definition in kinds.items()
+        }
+        names, costs = list(kinds), [room.cost(definition) for definition in kinds.values()]
+        heads = sorted(db.peek(queue, depths))
+        for empty in set(range(len(names))) - {head[2] for head in heads}:
+            del kinds[names[empty]]
+        shares: Counter[str] = Counter()
+        time = room.time
+        for _, _, n in heads[: room.jobs]:
+            shares[names[n]] += 1
+            time -= costs[n]
+            # Past the last job seen of a lane, its next one could be due before any other.
+            if time <= 0 or shares[names[n]] == depths[names[n]] or len(shares) == MAX_LANES:
+                break
+        # Look deeper into the lanes that gave most, whether kinds come mixed or in long runs.
+        for kind in kinds:
+            shallower = self._depths.get((queue, kind), fair) // 2
+            self._depths[queue, kind] = max(2 * shares[kind] + 2, shallower)
+        return shares

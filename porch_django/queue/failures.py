@@ -1,0 +1,62 @@
+"""What is stored about a failed attempt. It is bounded, and safe in any database or log."""
+
+import json
+import traceback
+from dataclasses import asdict, dataclass, fields
+
+KEPT = 10
+_MESSAGE_CHARS = 1000
+_TRACEBACK_CHARS = 8000
+
+
+class Crashed(Exception):
+    """The job killed its process."""
+
+
+class Cancelled(Exception):
+    """A person cancelled the job."""
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    error: str  # The exception's class, as a dotted path.
+    message: str
+    traceback: str
+    attempt: int = 0
+    at: int = 0  # Milliseconds since the epoch.
+    runner_id: int | None = None
+
+    @classmethod
+    def of(cls, error: BaseException) -> "Failure":
+        report = traceback.TracebackException.from_exception(error)
+        # Each part is clipped first, so that a huge message leaves room for the frames.
+        parts = "".join(clip(part, _TRACEBACK_CHARS // 4) for part in report.format())
+        return cls(
+            clip(f"{type(error).__module__}.{type(error).__qualname__}", _MESSAGE_CHARS),
+            clip(str(report), _MESSAGE_CHARS),
+            clip(parts, _TRACEBACK_CHARS),
+        )
+
+    def __str__(self) -> str:
+        name = self.error.rpartition(".")[2]
+        return f"{name}: {self.message}" if self.message else name
+
+
+def clip(text: str, limit: int) -> str:
+    if len(text) > limit:
+        text = f"{text[: limit // 2]} [{len(text) - limit:,} characters cut] {text[-limit // 2 :]}"
+    return text.encode(errors="backslashreplace").decode().replace("\0", "\\x00")
+
+
+def load(stored: str | None) -> list[Failure]:
+    """Oldest first. Keys that a later version added are passed over."""
+    names = [field.name for field in fields(Failure)]
+    try:
+        return [Failure(*(entry[name] for name in names)) for entry in json.loads(stored or "[]")]
+    except (KeyError, TypeError, ValueError):
+        # Written by hand. It must not stop the next failure from being recorded.
+        return [Failure("builtins.ValueError", clip(str(stored), _MESSAGE_CHARS), "")]
+
+
+def append(stored: str | None, failure: Failure) -> str:
+    return json.dumps([asdict(entry) for entry in [*load(stored), failure][-KEPT:]])

@@ -1,0 +1,172 @@
+"""Concurrency and rate limits, across runners and with no leader.
+
+A runner locks a limit's row to decide a start. A job that may not start is moved out of its lane
+and under the limit, and a review moves the first few back when there is room.
+"""
+
+import time
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable
+
+from django.db.models import Count, F
+
+from porch_django import clock
+from porch_django.models import Job, Limit, Pause, State
+from porch_django.queue import registry
+from porch_django.queue.claims import Claim, new_token
+from porch_django.queue.definition import Definition, digest
+from porch_django.queue.dialects.base import MAX_IDS, Dialect, Lane
+from porch_django.queue.options import Concurrency, Rate
+from porch_django.queue.transitions import start
+
+# A job that ends asks for a review. This one covers the slots that come free in other ways.
+_ROUTINE_REVIEW_MS = 2000
+# Jobs that were let go may not take the room, if another limit holds them.
+_FOLLOW_UP_MS = 100
+_REVIEWED_AT_ONCE = 50
+
+
+def _leeway(rate: Rate) -> float:
+    """How late a job may start after its turn. Each window is stretched by as much."""
+    return min(max(clock.seconds(rate.per, "per") / 20, 0.05), 1)
+
+
+def _spacing_ms(rate: Rate) -> int:
+    return clock.to_ms((clock.seconds(rate.per, "per") + _leeway(rate)) / rate.count)
+
+
+def _limit_of(claim: Claim, rule: Concurrency | Rate) -> Limit:
+    definition, name = claim.definition, type(rule).__name__.lower()
+    try:
+        key = definition.key(rule.key, claim.payload)
+    except Exception:
+        key = ""  # A payload that doesn't fit. Its run will say how.
+    number = int.from_bytes(digest(definition.kind, name, key)[:8]) >> 1
+    return Limit(id=number or 1, kind=definition.kind, rule=name)
+
+
+def _running(db: Dialect, limit_ids: Collection[int]) -> Counter[int]:
+    jobs = Job.objects.using(db.alias).filter(state=State.RUNNING, limit_id__in=limit_ids)
+    return Counter(dict(jobs.values_list("limit_id").annotate(Count("pk"))))
+
+
+class Admission:
+    """Claims the jobs of one limited lane for one runner."""
+
+    def __init__(self, runner_id: int, lane: Lane, definition: Definition) -> None:
+        self._runner_id = runner_id
+        self._lane = lane
+        self._definition = definition
+        self._commit_seconds = 0.0
+        self.held = 0  # How many jobs the last call found held back.
+
+    def claim(self, db: Dialect, count: int) -> list[Claim]:
+        token, rate = new_token(), self._definition.options.rate
+        with db.writing(impatient=True):
+            # Where some were held back, many more may stand before the next one that can run.
+            rows = db.lock_lane(*self._lane, max(count, min(self.held * 8, MAX_IDS)))
+            self.held = 0
+            if not rows:
+                return []
+            candidates = [Claim(self._definition, token, *row) for row in rows]
+            admitted, decided_at = self._decide(db, candidates, count)
+        if rate:
+            # A delay that every start shares leaves the spacing as it is, so it is allowed for.
+            for claim in admitted:
+                claim.start_by = decided_at + self._commit_seconds + _leeway(rate)
+            self._commit_seconds = time.monotonic() - decided_at
+        return admitted
+
+    def _decide(
+        self, db: Dialect, candidates: list[Claim], count: int
+    ) -> tuple[list[Claim], float]:
+        concurrency, rate = self._definition.options.concurrency, self._definition.options.rate
+        slots = {c: _limit_of(c, concurrency) for c in candidates} if concurrency else {}
+        paces = {c: _limit_of(c, rate) for c in candidates} if rate else {}
+        limits = _lock(db, [*slots.values(), *paces.values()])
+        running = _running(db, {limit.pk for limit in slots.values()})
+        decided_at, now = time.monotonic(), db.now()
+
+        admitted: list[Claim] = []
+        held, changed = defaultdict(list), set()
+        for claim in candidates:
+            slot = limits[slots[claim].pk] if concurrency else None
+            pace = limits[paces[claim].pk] if rate else None
+            if concurrency and slot and running[slot.pk] >= concurrency.limit:
+                held[slot].append(claim.id)
+                slot.review_at = now + _ROUTINE_REVIEW_MS
+            elif pace and pace.next_start > now:
+                held[pace].append(claim.id)
+                pace.review_at = pace.next_start
+            elif len(admitted) < count:
+                if slot:
+                    claim.limit_id = slot.pk
+                    running[slot.pk] += 1
+                if rate and pace:
+                    pace.next_start = now + _spacing_ms(rate)
+                    pace.review_at = None if pace.review_at is None else pace.next_start
+                    changed.add(pace)
+                start.claim_locked(db, self._runner_id, claim)
+                admitted.append(claim)
+        for limit, ids in held.items():
+            start.hold(db, ids, limit.pk)
+            self.held += len(ids)
+        _save(db, changed.union(held))
+        return admitted, decided_at
+
+
+def _lock(db: Dialect, wanted: Iterable[Limit]) -> dict[int, Limit]:
+    by_id = {limit.pk: limit for limit in wanted}
+    # Always in order of id, so that runners can't deadlock.
+    db.upsert(Limit, [by_id[pk] for pk in sorted(by_id)], key="id", changed=["rule"])
+    return Limit.objects.using(db.alias).in_bulk(by_id)
+
+
+def _save(db: Dialect, limits: Iterable[Limit]) -> None:
+    db.upsert(Limit, list(limits), key="id", changed=["next_start", "review_at"])
+
+
+def slots_freed(db: Dialect, limit_ids: Collection[int]) -> None:
+    """Ask for a review of limits under which a job has ended."""
+    for limit_id in sorted(limit_ids):
+        with db.writing(impatient=True):
+            # NULL stays NULL. A filter on it would miss a runner that is holding a job right now.
+            Limit.objects.using(db.alias).filter(pk=limit_id).update(review_at=F("review_at") * 0)
+
+
+def review(db: Dialect) -> tuple[int, int]:
+    """Let go as many held jobs as have room. Returns the limits reviewed and the jobs let go."""
+    with db.writing(impatient=True):
+        now = db.now()
+        due = Limit.objects.using(db.alias).filter(review_at__lte=now).order_by("review_at")
+        limits = list(due.select_for_update(skip_locked=True)[:_REVIEWED_AT_ONCE])
+        running = _running(db, [limit.pk for limit in limits])
+        paused = set(Pause.objects.using(db.alias).values_list("queue", flat=True))
+        total = 0
+        for limit in limits:
+            lanes, room = list(db.lanes(limit.pk)), _room(limit, running[limit.pk], now)
+            let_go = sum(
+                start.let_go(db, limit.pk, lane, room)
+                for lane in lanes
+                if room and lane[0].lower() not in paused
+            )
+            if not lanes:
+                limit.review_at = None
+            elif limit.next_start > now:
+                limit.review_at = limit.next_start
+            else:
+                limit.review_at = now + (_FOLLOW_UP_MS if let_go else _ROUTINE_REVIEW_MS)
+            total += let_go
+        _save(db, limits)
+    return len(limits), total
+
+
+def _room(limit: Limit, running: int, now: int) -> int:
+    definition = registry.get(limit.kind)
+    rule = getattr(definition.options, limit.rule) if definition else None
+    if definition and not rule:
+        return MAX_IDS  # The handler has lost this limit.
+    if limit.rule == "rate":
+        return int(limit.next_start <= now)
+    # For a kind that only other runners know, one job keeps the line moving.
+    return min(max(rule.limit - running, 0), MAX_IDS) if rule else 1

@@ -1,0 +1,23 @@
+"""Whether and when a failed job runs again. The runner's handler decides, not the row."""
+
+import logging
+
+from porch_django import clock
+from porch_django.queue.definition import Definition
+from porch_django.queue.options import Options, default_backoff
+
+logger = logging.getLogger(__name__)
+
+
+def delay_after(definition: Definition | None, attempts: int) -> float | None:
+    """Seconds until the next run after so many failures, or None if there is to be none."""
+    options = definition.options if definition else Options()
+    if attempts >= options.max_attempts:
+        return None
+    try:
+        backoff = options.backoff
+        return clock.seconds(backoff(attempts) if callable(backoff) else backoff, "backoff")
+    except BaseException:  # The app's code. Whatever it does, the failure must be recorded.
+        kind = definition and definition.kind
+        logger.exception("The backoff of %s gave no duration, so the default applies.", kind)
+        return default_backoff(attempts)

@@ -1,0 +1,91 @@
+"""Cron ticks. Whichever runner first locks a due schedule's row enqueues its tick."""
+
+import logging
+
+from django.db.models import Min
+
+from porch_django.models import Job, Schedule, State
+from porch_django.queue import dialects, enqueue, registry
+from porch_django.queue.cron import Cron
+from porch_django.queue.definition import Definition
+from porch_django.queue.dialects.base import Dialect
+from porch_django.queue.enqueue import JobRef
+
+logger = logging.getLogger(__name__)
+
+_CONTENDED_MS = 100
+
+
+def declared() -> dict[str, Cron]:
+    return {d.kind: d.cron for d in registry.known().values() if d.cron}
+
+
+def _publish(db: Dialect) -> None:
+    """Store this code's schedules. A new or changed one starts from now, with no catching up."""
+    for kind, cron in declared().items():
+        stated = {"cron": cron.expression, "tz": cron.tz}
+        schedules = Schedule.objects.using(db.alias)
+        if not schedules.filter(kind=kind, **stated).exists():
+            stored = {**stated, "next_at": cron.tick_after(db.now())}
+            schedules.bulk_create([Schedule(kind=kind, **stored)], ignore_conflicts=True)
+            schedules.filter(kind=kind).exclude(**stated).update(**stored)
+
+
+class Ticker:
+    """One runner's part in the schedules. It asks the database only when a tick is due."""
+
+    def __init__(self) -> None:
+        self._next_at: int | None = None
+
+    def fire(self, db: Dialect, now: int) -> int | None:
+        """Enqueue the ticks that are due, and return when to call again."""
+        if self._next_at is None:
+            if not declared():
+                return None
+            _publish(db)
+        elif now < self._next_at:
+            return self._next_at
+        next_at = _fire(db, now)
+        # Still due means that another runner has the row locked.
+        self._next_at = next_at and (next_at if next_at > now else now + _CONTENDED_MS)
+        return self._next_at
+
+
+def _fire(db: Dialect, now: int) -> int | None:
+    schedules = Schedule.objects.using(db.alias).filter(kind__in=declared())
+    for pk in schedules.filter(next_at__lte=now).values_list("pk", flat=True):
+        with db.writing(impatient=True):
+            unfired = schedules.filter(pk=pk, next_at__lte=now)
+            for schedule in unfired.select_for_update(skip_locked=True):
+                _tick(db, schedule, now)
+    next_at: int | None = schedules.aggregate(first=Min("next_at"))["first"]
+    return next_at
+
+
+def _tick(db: Dialect, schedule: Schedule, now: int) -> None:
+    # The row's expression, not this code's: during a deploy, the newest to start has the say.
+    schedule.next_at = Cron(schedule.cron, schedule.tz).tick_after(now)
+    last = Job.objects.using(db.alias).filter(pk=schedule.last_job_id or 0, kind=schedule.kind)
+    if last.exclude(state=State.FAILED).exists():
+        logger.info("Skipped a tick of %s: its last job has not finished.", schedule.kind)
+    else:
+        schedule.last_job_id = _enqueue(registry.known()[schedule.kind]).id
+        schedule.last_at = now
+    schedule.save(using=db.alias)
+
+
+def _enqueue(definition: Definition) -> JobRef:
+    job = enqueue.new_job(definition, {})
+    return enqueue.insert(definition.kind, enqueue.placement_of(definition), job)
+
+
+def run_now(kind: str) -> JobRef:
+    """Enqueue a run outside the schedule. It counts as the last run, and the next stays put."""
+    if kind not in declared():
+        raise LookupError(f"No handler in this code has the schedule {kind!r}.")
+    db = dialects.current()
+    with db.writing():
+        ref = _enqueue(registry.known()[kind])
+        schedule = Schedule.objects.using(db.alias).filter(kind=kind)
+        schedule.update(last_job_id=ref.id, last_at=db.now())
+    return ref
