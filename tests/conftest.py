@@ -5,6 +5,9 @@ from pathlib import Path
 import pytest
 from hypothesis import settings as hypothesis_settings
 
+from porch_django.queue import registry
+from porch_django.runner import Runner
+
 hypothesis_settings.register_profile("quick", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("quick")
 
@@ -26,3 +29,25 @@ def configure(settings, run_dir):
         settings.PORCH = {**settings.PORCH, **values}
 
     return change
+
+
+@pytest.fixture(autouse=True)
+def own_registry(monkeypatch):
+    """Handlers that a test defines end with it."""
+    monkeypatch.setattr(registry, "_definitions", registry._definitions.copy())
+    monkeypatch.setattr(registry, "_spellings", registry._spellings.copy())
+
+
+@pytest.fixture
+def start_runner(transactional_db, configure):
+    """Start runners in this process. No sweep comes in time to hide a lost poke or timer."""
+    configure(POLL_INTERVAL=600)
+    runners = []
+
+    def start(**options):
+        runners.append(Runner(**options))
+        runners[-1].start()
+        return runners[-1]
+
+    yield start
+    assert all([runner.stop(20) for runner in runners])  # noqa: C419 (every one must stop)

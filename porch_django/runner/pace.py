@@ -1,0 +1,42 @@
+"""How much to claim: beyond the free threads, only what should start within 100 ms."""
+
+import time
+from collections import Counter
+from collections.abc import Iterable
+
+from porch_django.queue.claims import Claim
+from porch_django.queue.control import Run
+from porch_django.queue.definition import Definition
+from porch_django.queue.dispatch import Room
+
+_HORIZON = 100_000  # Microseconds, as is every time here.
+
+
+class Pace:
+    def __init__(self) -> None:
+        self._usual: dict[Definition, float] = {}
+
+    def note(self, definition: Definition, seconds: float) -> None:
+        """Threads may overwrite each other's note, which costs one sample."""
+        took = seconds * 1e6
+        usual = self._usual.get(definition, took)
+        self._usual[definition] = usual + (took - usual) / 8
+
+    def cost(self, definition: Definition) -> int:
+        """A kind that is slow, or has not run yet, fills a thread for the whole horizon."""
+        if definition.limited:
+            return _HORIZON
+        return max(1, int(min(self._usual.get(definition, _HORIZON), _HORIZON)))
+
+    def room(
+        self, jobs: int, idle_threads: int, runs: Iterable[Run], ready: Iterable[Claim]
+    ) -> Room:
+        spare, now = idle_threads * _HORIZON, time.monotonic()
+        for run in runs:
+            cost, spent = self.cost(run.claim.definition), int((now - run.began) * 1e6)
+            if cost < _HORIZON:
+                # A job that has overrun may well go on as long again.
+                spare += max(_HORIZON - (cost - spent if spent < cost else spent), 0)
+        waiting = Counter(claim.definition for claim in ready)
+        spare -= sum(self.cost(definition) * count for definition, count in waiting.items())
+        return Room(jobs, spare, self.cost)

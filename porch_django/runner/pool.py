@@ -1,0 +1,122 @@
+"""The worker threads, and the claimed jobs on their way to and from them."""
+
+import logging
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+
+from porch_django.queue.claims import Claim, Ending, Outcome
+from porch_django.queue.control import Run
+from porch_django.queue.dispatch import Room
+from porch_django.queue.failures import Failure
+from porch_django.runner.executor import Executor
+from porch_django.runner.hygiene import WorkerConnections
+from porch_django.runner.links import Outage
+from porch_django.runner.pace import Pace
+from porch_django.runner.turns import Turns
+
+logger = logging.getLogger(__name__)
+
+
+class Pool:
+    """The deques need no lock: each end's operations are atomic, and only sleeping takes one."""
+
+    def __init__(self, threads: int, turns: Turns, outage: Outage) -> None:
+        self._turns = turns
+        self._outage = outage
+        self._pace = Pace()
+        self._runs: list[Run | None] = [None] * threads
+        self._finished: deque[Outcome] = deque()
+        self._work = threading.Condition()
+        self.ready: deque[Claim] = deque()
+        self.in_hand = 0  # Submitted and not yet collected.
+        self.closed = False
+
+    def start(self, wake_actor: Callable[[], None]) -> None:
+        for n in range(len(self._runs)):
+            name = f"porch-worker-{n}"
+            threading.Thread(
+                target=self._serve, args=(n, wake_actor), name=name, daemon=True
+            ).start()
+
+    def close(self) -> None:
+        """Start no more jobs."""
+        with self._work:
+            self.closed = True
+            self._work.notify_all()
+
+    def runs(self) -> list[Run]:
+        return [run for run in self._runs if run]
+
+    # The actor's side
+
+    def room(self, jobs: int) -> Room:
+        ready = self.ready.copy()
+        busy = self.in_hand - len(self._finished) - len(ready)
+        return self._pace.room(jobs, len(self._runs) - busy, self.runs(), ready)
+
+    def submit(self, claims: list[Claim]) -> None:
+        self.in_hand += len(claims)
+        # A job under a limit has its turn now, and others are waiting for it to end.
+        self.ready.extendleft(reversed([claim for claim in claims if claim.definition.limited]))
+        self.ready.extend([claim for claim in claims if not claim.definition.limited])
+        with self._work:
+            self._work.notify(len(claims))
+
+    def collect(self) -> list[Outcome]:
+        """Outcomes, including those of jobs that should go back unstarted."""
+        outcomes = [self._finished.popleft() for _ in range(len(self._finished))]
+        now = time.monotonic()
+        for claim in self.ready.copy():
+            if self.closed or claim.start_by < now:
+                with suppress(ValueError):  # A worker got there first.
+                    self.ready.remove(claim)
+                    outcomes.append(Outcome(claim, Ending.UNSTARTED))
+        self.in_hand -= len(outcomes)
+        return outcomes
+
+    # A worker's side
+
+    def _serve(self, n: int, wake_actor: Callable[[], None]) -> None:
+        connections = WorkerConnections(self._outage)
+        executor = Executor(connections.tidy)
+        while not self.closed:
+            try:
+                claim = self.ready.popleft()
+            except IndexError:
+                with self._work:
+                    self._work.wait_for(lambda: self.ready or self.closed)
+                continue
+            began = time.monotonic()
+            try:
+                connections.check(began)
+                outcome = self._take_turn(n, claim, executor)
+            except BaseException as error:
+                # A thread that died here would leave its job claimed for the runner's lifetime.
+                logger.exception("%s failed outside its handler.", claim)
+                outcome = Outcome(claim, Ending.FAILED, delay=60, failure=Failure.of(error))
+            if outcome.ending is not Ending.UNSTARTED:
+                self._pace.note(claim.definition, time.monotonic() - began)
+            self._runs[n] = None
+            self._finished.append(outcome)
+            if not self.ready or claim.limit_id:
+                wake_actor()
+        connections.close()
+
+    def _take_turn(self, n: int, claim: Claim, executor: Executor) -> Outcome:
+        if not (claim.definition.options.atomic and self._turns.needed):
+            return self._run(n, claim, executor)
+        if not self._turns.take(claim.start_by - time.monotonic()):
+            return Outcome(claim, Ending.UNSTARTED)
+        try:
+            return self._run(n, claim, executor)
+        finally:
+            self._turns.give_back()
+
+    def _run(self, n: int, claim: Claim, executor: Executor) -> Outcome:
+        run = self._runs[n] = Run(claim)
+        if self.closed or run.began > claim.start_by:
+            return Outcome(claim, Ending.UNSTARTED)
+        return executor.execute(run)

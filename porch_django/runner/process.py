@@ -1,0 +1,75 @@
+"""A runner as the main job of its process: signals in, an exit out."""
+
+import logging
+import math
+import os
+import queue
+import signal
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from django.db import connections
+
+from porch_django import conf
+from porch_django.runner.engine import Engine
+from porch_django.runner.plan import Plan
+
+logger = logging.getLogger(__name__)
+
+STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
+_POLL_SECONDS = 0.1
+# How long a sync handler has to notice its timeout before its process is replaced.
+_TIMEOUT_LEEWAY_SECONDS = 2
+_ENDED = 0
+
+
+def listen_for(*numbers: int) -> "queue.SimpleQueue[int]":
+    # SimpleQueue.put is the one way to signal a thread that is safe in a signal handler.
+    events: queue.SimpleQueue[int] = queue.SimpleQueue()
+    for number in numbers:
+        signal.signal(number, lambda received, frame: events.put(received))
+    return events
+
+
+def serve(
+    plan: Plan, *, supervisor: int | None = None, report: Callable[[int, int], None] | None = None
+) -> None:
+    """Run until told to stop or until the plan is done. `report` gets the runs and the failures.
+
+    Under a supervisor, which passes on signals that a terminal or systemd may also have sent
+    here, a repeated signal means nothing and SIGQUIT skips the wait.
+    """
+    numbers = (*STOP_SIGNALS, signal.SIGQUIT) if supervisor else STOP_SIGNALS
+    handlers = {number: signal.getsignal(number) for number in numbers}
+    events = listen_for(*numbers)
+    if supervisor:
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, numbers)
+    connections.close_all()  # This thread only waits from here on.
+    engine = Engine(plan, on_end=lambda: events.put(_ENDED))
+    engine.start()
+    deadline = math.inf
+    while time.monotonic() < deadline:
+        event = None
+        with suppress(queue.Empty):
+            event = events.get(timeout=max(min(_POLL_SECONDS, deadline - time.monotonic()), 0))
+        if report:
+            report(engine.actor.finished, engine.actor.failed)
+        stopping = deadline < math.inf
+        if supervisor:
+            hurry = event == signal.SIGQUIT or os.getppid() != supervisor
+        else:
+            hurry = bool(event and stopping)
+        if event == _ENDED or hurry:
+            break
+        overdue = supervisor and engine.timed_out(_TIMEOUT_LEEWAY_SECONDS)
+        if (event or overdue) and not stopping:
+            reason = signal.Signals(event).name if event else f"Job {overdue} ignores its timeout"
+            logger.info("%s: stopping.", reason)
+            deadline = time.monotonic() + conf.get().shutdown_grace
+            engine.begin_stop()
+        if overdue and len(overdue) == len(engine.pool.runs()):
+            break
+    engine.stop_or_exit(0)
+    for number, handler in handlers.items():
+        signal.signal(number, handler)

@@ -1,0 +1,87 @@
+"""Keeps several runner processes alive, for `--processes`."""
+
+import logging
+import multiprocessing
+import os
+import queue
+import signal
+import time
+from contextlib import suppress
+from multiprocessing.process import BaseProcess
+
+from django.db import connections
+
+from porch_django import conf, internals
+from porch_django.runner import logs, process
+from porch_django.runner.plan import Plan
+
+logger = logging.getLogger(__name__)
+
+_RESTART_SECONDS = 0.5  # After a death, so that a child that can't start doesn't spin.
+_KILL_AFTER_SECONDS = 1.5  # Past the grace, for a child that can't even run its signal handler.
+
+
+class Supervisor:
+    def __init__(self, plan: Plan, count: int) -> None:
+        self._plan = plan
+        self._children: list[BaseProcess] = []
+        self._starts = [0.0] * count  # When each missing child is due.
+
+    def run(self) -> None:
+        logs.show_by_default()
+        for connection in connections.all(initialized_only=True):
+            connection.close()  # A child must inherit no socket.
+            internals.close_pool(connection)
+        events = process.listen_for(*process.STOP_SIGNALS, signal.SIGCHLD)
+        while self._children or self._starts:
+            self._start_due()
+            if self._wait(events) in process.STOP_SIGNALS:
+                self._stop(events)
+                return
+            self._bury()
+
+    @staticmethod
+    def _wait(events: "queue.SimpleQueue[int]") -> int | None:
+        with suppress(queue.Empty):
+            return events.get(timeout=0.1)
+        return None
+
+    def _start_due(self) -> None:
+        for due in [due for due in self._starts if due <= time.monotonic()]:
+            self._starts.remove(due)
+            child = multiprocessing.get_context("fork").Process(
+                target=self._serve, args=[os.getpid()]
+            )
+            # Until the child has handlers of its own, a signal would reach a copy of ours.
+            mask = signal.pthread_sigmask(signal.SIG_BLOCK, [*process.STOP_SIGNALS, signal.SIGQUIT])
+            child.start()
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+            self._children.append(child)
+
+    def _serve(self, parent: int) -> None:
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        process.serve(self._plan, supervisor=parent)
+
+    def _bury(self) -> None:
+        for child in [child for child in self._children if not child.is_alive()]:
+            self._children.remove(child)
+            if child.exitcode:
+                logger.error("Runner process %s died with status %s.", child.pid, child.exitcode)
+                self._starts.append(time.monotonic() + _RESTART_SECONDS)
+            elif not self._plan.once:
+                self._starts.append(0)
+
+    def _stop(self, events: "queue.SimpleQueue[int]") -> None:
+        self._send(signal.SIGTERM)
+        deadline = time.monotonic() + conf.get().shutdown_grace + _KILL_AFTER_SECONDS
+        while any(child.is_alive() for child in self._children):
+            if self._wait(events) in process.STOP_SIGNALS:
+                self._send(signal.SIGQUIT)
+                deadline = min(deadline, time.monotonic() + _KILL_AFTER_SECONDS)
+            if time.monotonic() > deadline:
+                self._send(signal.SIGKILL)
+
+    def _send(self, number: int) -> None:
+        for child in self._children:
+            if child.pid and child.is_alive():
+                os.kill(child.pid, number)
