@@ -1,0 +1,85 @@
+"""System checks. None of them queries the database."""
+
+from collections.abc import Iterator
+from sqlite3 import sqlite_version, sqlite_version_info
+from typing import Any
+
+from django.apps import apps
+from django.core import checks
+from django.core.management import get_commands
+from django.db import DEFAULT_DB_ALIAS, connections, router
+
+from porch_django import conf, internals
+from porch_django.queue import dialects
+
+_SQLITE_OPTIONS = (
+    '"transaction_mode": "IMMEDIATE", "timeout": 20, "init_command": "PRAGMA journal_mode=WAL"'
+)
+_JOB_TABLES = ("Job", "Heartbeat", "KeptResult", "Limit", "Pause", "Rollup", "Schedule")
+
+
+@checks.register("porch")
+def check_all(**kwargs: Any) -> list[checks.CheckMessage]:
+    return [*_settings(), *_routing(), *_database(), *_command_name()]
+
+
+def _settings() -> Iterator[checks.CheckMessage]:
+    for problem in conf.read()[1]:
+        yield checks.Error(problem.message, hint=problem.hint, id="porch.E001")
+
+
+def _routing() -> Iterator[checks.CheckMessage]:
+    alias = dialects.alias()
+    strays = [n for n in _JOB_TABLES if router.db_for_write(apps.get_model("porch", n)) != alias]
+    if strays:
+        yield checks.Error(
+            f"Routers send porch's Job to {alias!r}, but {', '.join(strays)} elsewhere.",
+            hint='Route by `model._meta.app_label == "porch"`, so that the tables stay together.',
+            id="porch.E002",
+        )
+    if alias != DEFAULT_DB_ALIAS:
+        yield checks.Warning(
+            f"Jobs are stored on the database {alias!r}. An enqueue, and a job with atomic=True, "
+            "commit together only with writes on that database.",
+            hint="Keep porch beside the data that its jobs are about, or silence this check.",
+            id="porch.W001",
+        )
+
+
+def _database() -> Iterator[checks.CheckMessage]:
+    connection = connections[dialects.alias()]
+    if connection.vendor not in dialects.BY_VENDOR:
+        yield checks.Error(
+            f"porch can't store jobs on {connection.vendor!r} (database {connection.alias!r}).",
+            hint="Use SQLite, PostgreSQL, MySQL or MariaDB.",
+            id="porch.E003",
+        )
+    if connection.vendor != "sqlite":
+        return
+    if sqlite_version_info < (3, 35):
+        yield checks.Error(
+            f"SQLite {sqlite_version} is too old.", hint="Use 3.35 or later.", id="porch.E004"
+        )
+    options = connection.settings_dict["OPTIONS"]
+    commands = "".join(str(options.get("init_command") or "").lower().split())
+    in_memory = internals.is_in_memory(connection)
+    if not in_memory and not (
+        str(options.get("transaction_mode")).upper() in ("IMMEDIATE", "EXCLUSIVE")
+        and ("timeout" in options or "busy_timeout" in commands)
+        and "journal_mode=wal" in commands
+    ):
+        yield checks.Warning(
+            'With these SQLite settings, requests may see "database is locked" while jobs run.',
+            hint=f"Add to DATABASES[{connection.alias!r}]['OPTIONS']: {_SQLITE_OPTIONS}",
+            id="porch.W002",
+        )
+
+
+def _command_name() -> Iterator[checks.CheckMessage]:
+    if get_commands().get("runjobs") == "django_extensions":
+        yield checks.Warning(
+            "`manage.py runjobs` is django-extensions' command here, and runs no porch job.",
+            hint="List 'porch_django' before 'django_extensions' in INSTALLED_APPS, which keeps "
+            "both working, or use `manage.py porch run`.",
+            id="porch.W003",
+        )

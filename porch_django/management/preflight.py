@@ -1,0 +1,20 @@
+from django.core.management.base import CommandError
+from django.db import OperationalError, connections
+from django.db.migrations.executor import MigrationExecutor
+
+from porch_django.queue import dialects
+
+
+def require_tables(*, wait_for_database: bool = False) -> None:
+    """Refuse in one line, before a missing table or server can cause a traceback."""
+    connection = connections[dialects.alias()]
+    try:
+        executor = MigrationExecutor(connection)
+        unapplied = executor.migration_plan(executor.loader.graph.leaf_nodes("porch"))
+    except OperationalError as error:
+        if wait_for_database:
+            return
+        raise CommandError(f"The database doesn't answer: {' '.join(str(error).split())}") from None
+    if unapplied:
+        where = "" if connection.alias == "default" else f" --database {connection.alias}"
+        raise CommandError(f"porch's tables are not up to date. Run: manage.py migrate{where}")

@@ -1,0 +1,1 @@
+"""One module for each subcommand of `manage.py porch`: `HELP`, `add_arguments` and `handle`."""

@@ -1,0 +1,37 @@
+"""Helpers for a project's own tests. See docs/testing.md."""
+
+from contextlib import closing
+from datetime import datetime
+from typing import Any
+
+from porch_django import clock
+from porch_django.flags.overrides import override_flags
+from porch_django.models import Job, State
+from porch_django.queue import dialects, payloads, registry
+from porch_django.queue.handlers import Handler
+from porch_django.runner import inline
+
+__all__ = ["drain", "enqueued", "override_flags"]
+
+
+def drain(
+    *, until: datetime | None = None, raise_errors: bool = True, max_jobs: int = 10_000
+) -> int:
+    """Run due jobs in this thread, and those that come due by `until`. Returns how many ran."""
+    count = 0
+    with closing(inline.run_due(clock.to_stamp(until) if until else None, max_jobs)) as outcomes:
+        for outcome in outcomes:
+            count += 1
+            error = outcome.exception
+            # Ctrl-C and a test runner's own exits get through either way.
+            if error and (raise_errors or not isinstance(error, Exception | SystemExit)):
+                raise error
+    return count
+
+
+def enqueued(handler_or_kind: Handler[..., Any] | str) -> list[dict[str, Any]]:
+    """The arguments of each waiting job of this kind, oldest first."""
+    kind = handler_or_kind if isinstance(handler_or_kind, str) else handler_or_kind.kind
+    kinds = definition.kinds if (definition := registry.get(kind)) else [kind]
+    jobs = Job.objects.using(dialects.alias()).filter(state=State.WAITING, kind__in=kinds)
+    return [payloads.decode(text) for text in jobs.order_by("pk").values_list("payload", flat=True)]
