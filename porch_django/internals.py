@@ -37,3 +37,32 @@ def close_pool(connection: Any) -> None:
 
 def is_in_memory(sqlite_connection: Any) -> bool:
     return bool(sqlite_connection.is_in_memory_db())
+
+
+def on_commit_first(connection: Any, callback: Any) -> None:
+    """`on_commit`, but ahead of earlier callbacks, which may be slow or raise and drop the rest."""
+    connection.on_commit(callback)
+    # `captureOnCommitCallbacks` finds new callbacks by their position.
+    if connection.atomic_blocks and not connection.atomic_blocks[0]._from_testcase:
+        connection.run_on_commit.insert(0, connection.run_on_commit.pop())
+
+
+def awaits_commit(connection: Any, callback: Any) -> bool:
+    """Whether an `on_commit` callback has neither run nor been rolled back."""
+    return any(entry[1] is callback for entry in connection.run_on_commit.copy())
+
+
+def is_broken(connection: Any) -> bool:
+    """Whether the open transaction refuses queries until it is rolled back."""
+    return bool(connection.needs_rollback)
+
+
+def leave_pool(connection: Any) -> None:
+    """Make a connection that is not yet open bypass Django's pool."""
+    options = {k: v for k, v in connection.settings_dict["OPTIONS"].items() if k != "pool"}
+    connection.settings_dict = {**connection.settings_dict, "OPTIONS": options}
+
+
+def set_return_value(task_result: Any, value: Any) -> None:
+    """A `TaskResult` takes no return value when it is made, and it is frozen."""
+    object.__setattr__(task_result, "_return_value", value)

@@ -1,3 +1,5 @@
+from porch_django.models.flag import Flag
+from porch_django.models.flag_change import FlagChange
 from porch_django.models.job import Job, State
 from porch_django.models.limit import Limit
 from porch_django.models.pause import Pause
@@ -6,4 +8,15 @@ from porch_django.models.rollup import Rollup
 from porch_django.models.runner import Heartbeat
 from porch_django.models.schedule import Schedule
 
-__all__ = ["Heartbeat", "Job", "KeptResult", "Limit", "Pause", "Rollup", "Schedule", "State"]
+__all__ = [
+    "Flag",
+    "FlagChange",
+    "Heartbeat",
+    "Job",
+    "KeptResult",
+    "Limit",
+    "Pause",
+    "Rollup",
+    "Schedule",
+    "State",
+]

@@ -1,0 +1,18 @@
+"""Feature flags that are read from memory and changed in the database."""
+
+from porch_django.flags.declaring import DeclaredFlag, declare, required, segment
+from porch_django.flags.reading import ais_on, is_on
+from porch_django.flags.writing import aset, set
+from porch_django.models.flag_state import FlagState
+
+__all__ = [
+    "DeclaredFlag",
+    "FlagState",
+    "ais_on",
+    "aset",
+    "declare",
+    "is_on",
+    "required",
+    "segment",
+    "set",
+]

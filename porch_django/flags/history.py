@@ -1,0 +1,46 @@
+"""Who changed which flag, when, and from what to what."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+from django.db.models import Max, QuerySet
+
+from porch_django.models.flag import Changes, flag_alias
+from porch_django.models.flag_change import MAX_AUTHOR, FlagChange
+
+_author: ContextVar[str] = ContextVar("porch_flag_author", default="")
+
+
+@contextmanager
+def credited_to(author: object) -> Iterator[None]:
+    """Put the changes made in this block down to a user, or to any text."""
+    text = "" if author is None else str(author)[:MAX_AUTHOR]
+    token = _author.set("".join(c if c.isprintable() else " " for c in text))
+    try:
+        yield
+    finally:
+        _author.reset(token)
+
+
+def record(changes: Changes) -> None:
+    entries().bulk_create(
+        FlagChange(
+            name=name,
+            changed_by=_author.get(),
+            before=before and before.columns(),
+            after=after and after.columns(),
+        )
+        for name, (before, after) in changes.items()
+    )
+
+
+def entries() -> QuerySet[FlagChange]:
+    """Newest first."""
+    return FlagChange.objects.using(flag_alias()).order_by("-pk")
+
+
+def latest(names: Iterable[str]) -> dict[str, FlagChange]:
+    groups = entries().filter(name__in=names).order_by().values("name").annotate(last=Max("pk"))
+    found = entries().filter(pk__in=[group["last"] for group in groups])
+    return {change.name: change for change in found.defer("before", "after")}

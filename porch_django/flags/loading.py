@@ -1,0 +1,75 @@
+"""Reading the committed flags without disturbing the caller's transaction or event loop."""
+
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import TypeVar
+
+from django.core.exceptions import SynchronousOnlyOperation
+from django.db import InterfaceError, OperationalError, connections, transaction
+
+from porch_django import internals
+from porch_django.flags import drafts
+from porch_django.models.flag import Flag, FlagQuerySet
+from porch_django.models.flag_state import FlagState
+
+T = TypeVar("T")
+
+
+def load_here(alias: str) -> dict[str, FlagState] | None:
+    """The flags through the caller's connection, or None if that can't be trusted to tell."""
+    try:
+        # A transaction may see an old snapshot, and a failed query would break it.
+        if transaction.get_autocommit(alias) or _shuts_others_out(alias):
+            return _load(alias)
+    except (SynchronousOnlyOperation, InterfaceError, OperationalError):
+        pass
+    return None
+
+
+def _shuts_others_out(alias: str) -> bool:
+    """Without WAL, an SQLite transaction is never behind, and may block a second connection."""
+    connection = connections[alias]
+    if connection.vendor != "sqlite" or internals.is_broken(connection):
+        return False
+    with connection.cursor() as cursor:
+        cursor.execute("PRAGMA journal_mode")
+        return bool(cursor.fetchone()[0] != "wal")
+
+
+def load_apart(alias: str) -> dict[str, FlagState]:
+    """The flags through a new connection. For a thread of `in_thread`."""
+    connection = connections[alias]
+    internals.leave_pool(connection)  # The caller may hold the pool's last connection.
+    if connection.vendor == "sqlite":
+        # Only matters to the in-memory database of tests, where a written table is locked.
+        with connection.cursor() as cursor:
+            cursor.execute("PRAGMA read_uncommitted = 1")
+    return _load(alias)
+
+
+def _load(alias: str) -> dict[str, FlagState]:
+    states = FlagQuerySet(Flag, using=alias).states()
+    if connections[alias].vendor == "sqlite":
+        # With one writer at a time, what a draft replaced is exactly what is committed.
+        drafts.undo(states)
+    return states
+
+
+def in_thread(work: Callable[[], T]) -> Future[T]:
+    """Run `work` outside any transaction or event loop, and leave no connection behind."""
+    future: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            try:
+                value = work()
+            finally:
+                connections.close_all()
+            future.set_result(value)
+        except BaseException as error:
+            future.set_exception(error)
+
+    # A daemon, so that a database that hangs can't keep the process from ending.
+    threading.Thread(target=run, name="porch-flags", daemon=True).start()
+    return future

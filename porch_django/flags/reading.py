@@ -1,0 +1,74 @@
+"""Is this flag on?"""
+
+from contextlib import suppress
+from time import monotonic
+
+from asgiref.sync import sync_to_async
+from django.core.exceptions import SynchronousOnlyOperation
+
+from porch_django.flags import drafts, loading, store
+from porch_django.flags.drafts import pending
+from porch_django.flags.registry import defaults, overrides
+from porch_django.flags.rules import Rule, Verdict, judge
+from porch_django.models.flag_state import FlagState, clean_name
+
+
+def is_on(name: str, actor: object = None, *, default: bool | None = None) -> bool:
+    """Whether the flag is on for `actor`. With no row: `default`, the declared default, False."""
+    # A warm read is spelled out here, because each call would add a third to its cost.
+    known = store.snapshot
+    if known.word[0] == known.seen and monotonic() < known.expires and not (pending or overrides):
+        rule = known.rules.get(name)
+        if rule is None:
+            if name in defaults or clean_name(name) == name:
+                return defaults.get(name, False) if default is None else bool(default)
+        elif rule.fixed is not None:
+            return rule.fixed
+        else:
+            try:
+                return rule.judge(actor).on
+            except SynchronousOnlyOperation:
+                pass
+    return decide(name, actor, default).on
+
+
+async def ais_on(name: str, actor: object = None, *, default: bool | None = None) -> bool:
+    """`is_on` that never blocks the event loop."""
+    return (await adecide(name, actor, default)).on
+
+
+def decide(name: str, actor: object, default: bool | None) -> Verdict:
+    name = clean_name(name)
+    local, rule = _local_rule(name)
+    if not local:
+        rule = store.rules().get(name)
+    try:
+        return judge(name, rule, actor, default)
+    except SynchronousOnlyOperation:
+        # A lazy `request.user`, or a segment, needs the database from inside an event loop.
+        return loading.in_thread(lambda: judge(name, rule, actor, default)).result()
+
+
+async def adecide(name: str, actor: object, default: bool | None) -> Verdict:
+    name = clean_name(name)
+    local, rule = _local_rule(name)
+    if not local:
+        known = store.snapshot
+        if not known.is_fresh():
+            return await sync_to_async(decide)(name, actor, default)
+        rule = known.rules.get(name)
+    # Segments are the app's own code, which may block.
+    if rule is None or rule.fixed is not None or not rule.segments:
+        with suppress(SynchronousOnlyOperation):
+            return judge(name, rule, actor, default)
+    return await sync_to_async(judge)(name, rule, actor, default)
+
+
+def _local_rule(name: str) -> tuple[bool, Rule | None]:
+    """Whether an override or the caller's own transaction settles this flag, and how."""
+    for values in overrides[::-1]:
+        if name in values:
+            return True, Rule(name, FlagState(values[name]))
+    if pending and (draft := drafts.own(name)):
+        return True, draft.rules[name]
+    return False, None

@@ -1,0 +1,164 @@
+"""The flag's row. Every way that the ORM has of writing one reports what it changed."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any, ClassVar
+
+from django.db import connections, models, router, transaction
+from django.db.models.functions import Lower
+from django.db.models.signals import post_save, pre_save
+from django.dispatch import Signal, receiver
+from django.utils.translation import gettext_lazy as _
+
+from porch_django.models.columns import NameField
+from porch_django.models.flag_state import MAX_NAME, FlagState, clean_name
+
+Changes = dict[str, tuple[FlagState | None, FlagState | None]]  # name: (before, after)
+
+# Sent inside the writer's transaction, with `changes`, and `raw` for a fixture.
+flags_written = Signal()
+
+
+def flag_alias() -> str:
+    return router.db_for_write(Flag)
+
+
+class FlagNameField(NameField):
+    """Folds names on their way into a row or a lookup."""
+
+    def pre_save(self, model_instance: models.Model, add: bool) -> str:
+        name = clean_name(getattr(model_instance, self.attname))
+        setattr(model_instance, self.attname, name)
+        return name
+
+    def get_prep_value(self, value: Any) -> Any:
+        value = super().get_prep_value(value)
+        return value and value.strip().lower()
+
+
+class FlagQuerySet(models.QuerySet["Flag"]):
+    def states(self) -> dict[str, FlagState]:
+        rows = self.values_list("name", "on", "percent", "actors", "segments")
+        return {name: FlagState.of(*columns) for name, *columns in rows}
+
+    def update(self, **values: Any) -> int:
+        if isinstance(values.get("name"), str):
+            values["name"] = clean_name(values["name"])
+        with watching(self.db, self.values_list("pk", flat=True)):
+            return super().update(**values)
+
+    def delete(self) -> tuple[int, dict[str, int]]:
+        with watching(self.db, self.values_list("pk", flat=True)):
+            return super().delete()
+
+    # As on Django's own: templates can't call them, and the manager has no `delete`.
+    update.alters_data = delete.alters_data = delete.queryset_only = True  # type: ignore[attr-defined]
+
+    def bulk_create(self, objs: Iterable["Flag"], *args: Any, **kwargs: Any) -> list["Flag"]:
+        rows = list(objs)
+        with watching(self.db, [row.pk for row in rows], [row.name for row in rows]):
+            return super().bulk_create(rows, *args, **kwargs)
+
+
+class FlagManager(models.Manager["Flag"]):
+    def get_queryset(self) -> FlagQuerySet:
+        # Never a replica, whose lag would be kept in the map as the truth.
+        return FlagQuerySet(self.model, using=self.db)
+
+    @property
+    def db(self) -> str:
+        return self._db or flag_alias()
+
+
+class Flag(models.Model):
+    name = FlagNameField(_("name"), max_length=MAX_NAME, unique=True)
+    on = models.SmallIntegerField(_("on"), default=0, db_default=0)
+    percent = models.DecimalField(
+        _("percentage"), max_digits=5, decimal_places=2, null=True, blank=True
+    )
+    actors = models.JSONField(_("actors"), null=True, blank=True)  # A list of ids, as text.
+    segments = models.JSONField(_("segments"), null=True, blank=True)  # A list of names.
+    description = models.TextField(_("description"), null=True, blank=True)
+
+    objects: ClassVar[FlagManager] = FlagManager()
+
+    class Meta:
+        db_table = "wf_flags"
+        verbose_name = _("flag")
+        verbose_name_plural = _("flags")
+        base_manager_name = "objects"
+        constraints = [
+            models.CheckConstraint(name="wf_flags_on_0_or_1", condition=models.Q(on__in=[0, 1])),
+            models.CheckConstraint(
+                name="wf_flags_percent_range", condition=models.Q(percent__gte=0, percent__lte=100)
+            ),
+            models.CheckConstraint(
+                name="wf_flags_name_lower_case", condition=models.Q(name=Lower("name"))
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return self.name
+
+    def save(self, *, using: str | None = None, **kwargs: Any) -> None:  # type: ignore[override]
+        alias = using or flag_alias()
+        with watching(alias, [self.pk], [self.name]):
+            super().save(using=alias, **kwargs)
+
+    def delete(self, using: Any = None, keep_parents: bool = False) -> tuple[int, dict[str, int]]:
+        alias = using or flag_alias()
+        with watching(alias, [self.pk]):
+            return super().delete(alias, keep_parents)
+
+    @property
+    def state(self) -> FlagState:
+        return FlagState.of(self.on, self.percent, self.actors, self.segments)
+
+
+@contextmanager
+def writing(alias: str) -> Iterator[None]:
+    """A transaction that may read flags and then write them."""
+    with transaction.atomic(using=alias):
+        if connections[alias].vendor == "sqlite":
+            # SQLite waits for its write lock only in a transaction that has not read yet.
+            models.QuerySet(Flag, using=alias).filter(pk=-1).update(on=models.F("on"))
+        yield
+
+
+class Watch:
+    """The state of some rows before a write, to compare afterwards."""
+
+    def __init__(self, alias: str, pks: Iterable[Any], names: Iterable[str]) -> None:
+        self._alias = alias
+        named = models.Q(name__in=[clean_name(name) for name in names])
+        self._rows = FlagQuerySet(Flag, using=alias).filter(named | models.Q(pk__in=list(pks)))
+        self._before = self._rows.select_for_update().order_by("pk").states()
+
+    def report(self, *, raw: bool = False) -> None:
+        before, after = self._before, self._rows.select_for_update().states()
+        changes = {name: (before.get(name), after.get(name)) for name in before | after}
+        if changes and self._alias == flag_alias():
+            flags_written.send(Flag, changes=changes, raw=raw)
+
+
+@contextmanager
+def watching(alias: str, pks: Iterable[Any], names: Iterable[str] = ()) -> Iterator[None]:
+    with writing(alias):
+        watch = Watch(alias, pks, names)
+        yield
+        watch.report()
+
+
+# Fixtures are saved without a call to `save()`.
+@receiver(pre_save, sender=Flag)
+def _before_fixture(instance: Flag, raw: bool, using: str, **kwargs: object) -> None:
+    if raw:
+        with writing(using):
+            vars(instance)["_watch"] = Watch(using, [instance.pk], [instance.name])
+
+
+@receiver(post_save, sender=Flag)
+def _after_fixture(instance: Flag, raw: bool, using: str, **kwargs: object) -> None:
+    if raw:
+        with writing(using):
+            vars(instance).pop("_watch").report(raw=True)

@@ -1,0 +1,13 @@
+from django.db import connection
+
+from porch_django.flags import loading
+
+
+def elsewhere(work):
+    """The result of `work` on another thread, and so on another connection."""
+    return loading.in_thread(work).result(30)
+
+
+def sql(statement):
+    with connection.cursor() as cursor:
+        cursor.execute(statement.format(on=connection.ops.quote_name("on")))
