@@ -1,1 +1,77 @@
 """Each test pins one undocumented behaviour of Django that porch relies on."""
+
+import pytest
+from django.db import DatabaseError, connections, transaction
+from django.dispatch import Signal
+
+from porch_django import internals
+
+
+def test_a_signal_lists_its_receivers():
+    signal = Signal()
+    assert not internals.has_receivers(signal)
+    signal.connect(lambda **kwargs: None, weak=False)
+    assert internals.has_receivers(signal)
+
+
+@pytest.fixture
+def spare(transactional_db):
+    spare = connections.create_connection("default")
+    yield spare
+    spare.close()
+
+
+def test_a_connection_remembers_an_error(spare):
+    with pytest.raises(DatabaseError), spare.cursor() as cursor:
+        cursor.execute("SELECT * FROM no_such_table")
+    assert [internals.had_errors(spare), internals.had_errors(spare)] == [True, False]
+
+
+def test_a_connection_knows_when_it_is_not_in_autocommit(spare):
+    assert not internals.left_managed_state(spare)
+    spare.set_autocommit(False)
+    assert internals.left_managed_state(spare)
+    with transaction.atomic():
+        assert internals.left_managed_state(connections["default"])
+
+
+def test_logged_queries_can_be_forgotten(spare, settings):
+    settings.DEBUG = True
+    spare.cursor().execute("SELECT 1")
+    assert spare.queries
+    internals.forget_queries(spare)
+    assert not spare.queries
+
+
+def test_sqlite_knows_a_database_in_memory():
+    databases = {"default": ":memory:", "file": "file.sqlite3"}
+    aliases = type(connections)(
+        {k: {"ENGINE": "django.db.backends.sqlite3", "NAME": v} for k, v in databases.items()}
+    )
+    assert [internals.is_in_memory(aliases[alias]) for alias in databases] == [True, False]
+
+
+@pytest.mark.django_db(transaction=True)
+def test_a_commit_callback_can_go_first_and_is_forgotten_on_rollback():
+    order = []
+    first, lost = (lambda: order.append("first")), (lambda: order.append("lost"))
+    with transaction.atomic():
+        transaction.on_commit(lambda: order.append("earlier"))
+        internals.on_commit_first(connection, first)
+        with transaction.atomic():
+            internals.on_commit_first(connection, lost)
+            assert not internals.is_broken(connection)
+            transaction.set_rollback(True)
+            assert internals.is_broken(connection)
+        assert internals.awaits_commit(connection, first)
+        assert not internals.awaits_commit(connection, lost)
+    assert order == ["first", "earlier"]
+
+
+def test_leaving_the_pool_changes_one_connection_only():
+    pooled = connection.copy()
+    shared = pooled.settings_dict
+    shared["OPTIONS"]["pool"] = True
+    internals.leave_pool(pooled)
+    assert getattr(pooled, "pool", None) is None
+    assert shared["OPTIONS"]["pool"] and "pool" not in pooled.settings_dict["OPTIONS"]

@@ -129,8 +129,9 @@ def _revive(item: dict[str, Any]) -> Any:
     if _TAG not in item:
         return item
     try:
-        value = _TYPES[item[_TAG]][2](item["value"])
-    except (ArithmeticError, AttributeError, KeyError, TypeError, ValueError):
+        text = item["value"]
+        value = _TYPES[item[_TAG]][2](text) if isinstance(text, str) else None
+    except (ArithmeticError, KeyError, TypeError, ValueError):
         value = None
     if value is None:
         raise ValueError(f"{str(item)[:100]} is not a valid {', '.join(_TYPES)}")

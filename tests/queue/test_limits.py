@@ -1,0 +1,141 @@
+from datetime import timedelta
+
+import pytest
+from django.utils import timezone
+
+from porch_django import clock
+from porch_django.jobs import Concurrency, Rate, enqueue, job
+from porch_django.models import Job, Limit
+from porch_django.queue import dialects, limits, pruning, registry
+from porch_django.queue.claims import Ending, Outcome
+from porch_django.queue.transitions import actions, finish, recover
+from porch_django.testing import drain, enqueued
+from tests.queue.helpers import claim
+
+pytestmark = pytest.mark.django_db
+
+
+def sync(shop, n=0):
+    pass
+
+
+def succeed(held):
+    finish.record(dialects.current(), [Outcome(held, Ending.SUCCEEDED)])
+    limits.slots_freed(dialects.current(), [held.limit_id])
+
+
+def test_concurrency_counts_by_key_across_runners_and_holds_up_nothing_else():
+    handler = job(concurrency=Concurrency(2, key="{shop}"))(sync)
+    ids = [handler.enqueue(shop).id for shop in "aaaaab"]
+    other = job("other")(lambda: None).enqueue()
+    assert [c.id for c in claim(1, runner_id=1)] == ids[:1]
+    assert [c.id for c in claim(9, runner_id=2)] == [ids[1], ids[5], other.id]
+    assert Job.objects.filter(state="waiting", attempts=0, limit_id__gt=0).count() == 3
+
+
+def test_a_freed_slot_goes_to_the_held_job_of_highest_priority():
+    handler = job(concurrency=Concurrency(1))(sync)
+    handler.enqueue("a")
+    (first,) = claim()
+    handler.enqueue("b")
+    urgent = handler.using(priority=1).enqueue("c")
+    assert claim(5) == []
+    succeed(first)
+    assert [c.id for c in claim(5)] == [urgent.id]
+
+
+def test_a_dead_runners_slot_comes_free():
+    job(concurrency=Concurrency(1))(sync).enqueue_many([{"shop": "a"}] * 3)
+    (lost,) = claim(3)
+    recover.release(dialects.current(), 1, [lost.id], recover.CRASH)
+    assert drain() == 3
+
+
+def test_held_jobs_of_a_paused_queue_do_not_block_the_rest():
+    handler = job(concurrency=Concurrency(1))(sync)
+    for queue in ("a", "a", "a", "b"):
+        handler.using(queue=queue).enqueue(queue)
+    (first,) = claim(4)
+    actions.pause("a")
+    succeed(first)
+    assert drain() == 1
+    actions.resume("a")
+    assert drain() == 2
+
+
+def test_held_jobs_run_once_the_handler_loses_its_limit():
+    job("sync", rate=Rate(1, per=3600))(sync).enqueue_many([{"shop": "a"}] * 4)
+    assert drain() == 1
+    registry._definitions.clear()
+    job("sync")(sync)
+    with clock.shifted(3_602_000):
+        assert drain() == 3
+
+
+def test_no_window_holds_more_starts_than_the_rate():
+    starts = {"a": [], "b": []}
+
+    @job(rate=Rate(3, per=timedelta(minutes=1), key="{shop}"), concurrency=Concurrency(1))
+    def call(shop):
+        starts[shop].append(dialects.current().now())
+
+    call.enqueue_many({"shop": shop} for shop in "a" * 7 + "b" * 7)
+    assert drain() == 2
+    assert drain(until=timezone.now() + timedelta(minutes=3)) == 12
+    for times in starts.values():
+        assert min(times[n + 3] - times[n] for n in range(4)) >= 60_000
+
+
+def test_a_payload_without_the_key_fails_as_a_mismatch():
+    job("sync", concurrency=Concurrency(1, key="{shop}"))(sync)
+    enqueue("sync", {})
+    with pytest.raises(TypeError, match="missing 'shop'"):
+        drain()
+
+
+def test_only_limits_with_nothing_to_remember_are_pruned():
+    job("slots", concurrency=Concurrency(1))(sync).enqueue("a")
+    job("paced", rate=Rate(1, per=60))(sync).enqueue("a")
+    drain()
+    pruning.prune(dialects.current())
+    assert Limit.objects.get().kind == "paced"
+
+
+class TestUnique:
+    def test_a_run_stands_for_its_due_twins_only(self):
+        handler = job(unique="{shop}")(sync)
+        handler.enqueue_many({"shop": "a", "n": n} for n in range(600))
+        handler.using(delay=60).enqueue("a", n=-1)
+        handler.enqueue("b")
+        assert drain() == 2
+        assert enqueued(handler) == [{"shop": "a", "n": -1}]
+
+    def test_twins_in_one_batch_merge(self):
+        job(unique=True)(sync).enqueue_many({"shop": shop} for shop in "aabab")
+        assert len(claim(4)) == Job.objects.count() == 2
+
+    def test_a_twin_that_arrives_during_the_run_runs_too(self):
+        handler = job(unique=True)(sync)
+        handler.enqueue("a")
+        claim()
+        handler.enqueue("a")
+        assert drain() == 1
+
+    def test_twins_are_alike_in_value_however_the_call_was_written(self):
+        handler = job("sync", unique=True)(sync)
+        handler.enqueue({"x": 1, "y": 2})
+        handler.enqueue(n=0, shop={"y": 2, "x": 1})
+        enqueue("sync", {"shop": {"x": 1, "y": 2}})
+        handler.enqueue({"x": 1, "y": 2}, n=False)
+        job("other", unique=True)(sync).enqueue({"x": 1, "y": 2})
+        assert drain() == 3
+
+    def test_with_concurrency_twins_wait_and_then_merge(self):
+        handler = job(unique="{shop}", concurrency=Concurrency(1, key="{shop}"))(sync)
+        handler.enqueue("a")
+        (first,) = claim()
+        handler.enqueue_many([{"shop": "a"}] * 3)
+        assert claim(3) == []
+        succeed(first)
+        assert drain() == 1
+        assert not Job.objects.exists()

@@ -1,0 +1,136 @@
+import enum
+import itertools
+import json
+from datetime import UTC, date, datetime, timedelta, timezone
+from decimal import Decimal
+from uuid import UUID
+from zoneinfo import ZoneInfo
+
+import pytest
+from django.utils.translation import gettext_lazy
+from hypothesis import given
+from hypothesis import strategies as st
+
+from porch_django.queue import payloads
+from tests.app.models import Note
+
+offsets = st.integers(-1439, 1439).map(lambda minutes: timezone(timedelta(minutes=minutes)))
+leaves = (
+    st.none()
+    | st.booleans()
+    | st.integers()
+    | st.floats(allow_nan=False, allow_infinity=False)
+    | st.text()
+    | st.uuids()
+    | st.decimals(allow_nan=False)
+    | st.dates()
+    | st.datetimes(timezones=st.none() | offsets).map(lambda moment: moment.replace(fold=0))
+    | st.timedeltas()
+)
+keys = st.text().filter(lambda key: key != "$porch")
+values = st.recursive(leaves, lambda inner: st.lists(inner) | st.dictionaries(keys, inner))
+
+
+def round_trip(value):
+    return payloads.decode(payloads.encode({"value": value}))["value"]
+
+
+@given(values)
+def test_values_come_back_with_the_same_type_and_value(value):
+    assert repr(round_trip(value)) == repr(value)
+
+
+def test_the_stored_form():
+    stored = payloads.encode({"id": UUID(int=1), "wait": timedelta(days=1, seconds=2), "n": [1]})
+    assert json.loads(stored) == {
+        "id": {"$porch": "uuid", "value": "00000000-0000-0000-0000-000000000001"},
+        "wait": {"$porch": "timedelta", "value": "P1DT00H00M02S"},
+        "n": [1],
+    }
+
+
+def test_a_time_in_the_repeated_hour_keeps_its_instant_and_offset():
+    moment = datetime(2026, 10, 25, 2, 30, fold=1, tzinfo=ZoneInfo("Europe/Paris"))
+    assert round_trip(moment).isoformat() == "2026-10-25T02:30:00+01:00"
+
+
+def test_tuples_become_lists_and_enums_their_values():
+    Size = enum.Enum("Size", {"BIG": "big", "DAY": date(2026, 1, 1)})
+    assert round_trip((Size.DAY, {Size.BIG: Decimal(1)})) == [date(2026, 1, 1), {"big": 1}]
+
+
+def test_nul_and_a_lone_surrogate_survive():
+    assert round_trip("a\0\ud800") == "a\0\ud800"
+
+
+def nested(depth):
+    return [nested(depth - 1)] if depth else 0
+
+
+loop = []
+loop.append(loop)
+
+
+@pytest.mark.parametrize(
+    ("value", "reason"),
+    [
+        ({1: "a"}, "the key 1"),
+        ([{"a": {None: 1}}], "the key None"),
+        (float("nan"), "nan"),
+        ([float("inf")], "inf"),
+        ({"$porch": "uuid"}, "reserved"),
+        (Note(pk=1), "Pass its pk"),
+        ({1, 2}, "set"),
+        (b"bytes", "bytes"),
+        (gettext_lazy("lazy"), "can't be stored"),
+        (itertools.count(), "can't be stored"),
+        ("\ud83d" + "\ude00", "surrogate"),
+        (1 << 20_000, "too long a number"),
+        (nested(101), "100 deep"),
+        (loop, "100 deep"),
+        ("x" * 2**21, "MAX_PAYLOAD_BYTES"),
+    ],
+    ids=lambda value: type(value).__name__,
+)
+def test_what_would_not_come_back_is_refused_by_name(value, reason):
+    with pytest.raises((TypeError, ValueError), match=f"'order'.*{reason}"):
+        payloads.encode({"fine": datetime.now(UTC), "order": value})
+
+
+def test_the_limits_are_exact(configure):
+    assert round_trip(nested(100)) == nested(100)
+    configure(MAX_PAYLOAD_BYTES=20)
+    assert len(payloads.encode({"a": "x" * 12})) == 20
+    with pytest.raises(ValueError, match="MAX_PAYLOAD_BYTES"):
+        payloads.encode({"a": "x" * 13})
+
+
+def test_a_value_that_expands_without_end_is_refused_before_it_does(configure):
+    configure(MAX_PAYLOAD_BYTES=1000)
+    value = [0]
+    for _ in range(80):
+        value = [value, value]
+    with pytest.raises(ValueError, match="MAX_PAYLOAD_BYTES"):
+        payloads.encode({"a": value})
+
+
+@pytest.mark.parametrize(
+    "stored",
+    [
+        "",
+        "not json",
+        "[1]",
+        "null",
+        b"\xff",
+        "[" * 100_000,
+        '{"a": {"$porch": "pickle", "value": "x"}}',
+        '{"a": {"$porch": "timedelta", "value": "soon"}}',
+        '{"a": {"$porch": "decimal", "value": "x"}}',
+        '{"a": {"$porch": "decimal", "value": 1.1}}',
+        '{"a": {"$porch": []}}',
+    ],
+    ids=lambda stored: repr(stored[:40]),
+)
+def test_stored_text_that_is_no_payload_says_so(stored):
+    with pytest.raises(payloads.BadPayload, match="The payload"):
+        payloads.decode(stored)

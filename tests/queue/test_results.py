@@ -1,0 +1,84 @@
+from decimal import Decimal
+
+import pytest
+
+from porch_django import clock
+from porch_django.jobs import Result, current, job, result
+from porch_django.models import Job, KeptResult, Rollup
+from porch_django.queue import dialects, pruning
+from porch_django.queue.transitions import actions
+from porch_django.testing import drain
+
+pytestmark = pytest.mark.django_db
+
+
+@pytest.mark.parametrize("atomic", [False, True])
+@pytest.mark.parametrize("value", [None, {"total": Decimal("1.50")}])
+def test_a_result_follows_its_job(atomic, value):
+    ref = job("kept", keep=True, atomic=atomic)(lambda: value).enqueue()
+    assert result(ref.result_id) == Result("waiting")
+    drain()
+    assert result(ref.result_id) == Result("succeeded", value)
+
+
+def test_a_job_keeps_nothing_unless_asked():
+    ref = job("plain")(lambda: 1).enqueue()
+    drain()
+    assert (ref.result_id, KeptResult.objects.count()) == (None, 0)
+
+
+@pytest.mark.parametrize("token", [None, "", "0" * 32, "\0", "é" * 500])
+def test_an_unknown_token_gives_none(token):
+    job("plain")(lambda: 1).enqueue()
+    assert result(token) is None
+
+
+@pytest.mark.parametrize("value", [object(), "x" * 2**21], ids=["object", "huge"])
+def test_a_value_that_cannot_be_stored_is_noted_and_the_job_is_done(value):
+    ref = job("kept", keep=True)(lambda: value).enqueue()
+    assert drain() == 1
+    kept = result(ref.result_id)
+    assert (kept.status, kept.value, Job.objects.count()) == ("succeeded", None, 0)
+    assert "The return value" in kept.note
+
+
+def test_a_failure_is_kept_past_a_discard():
+    ref = job("kept", keep=True, max_attempts=1)(lambda: 1 / 0).enqueue()
+    drain(raise_errors=False)
+    actions.discard(Job.objects.all())
+    kept = result(ref.result_id)
+    assert (kept.status, kept.errors[0].error) == ("failed", "builtins.ZeroDivisionError")
+
+
+def test_a_retry_replaces_the_failure_and_keeps_its_errors():
+    divisors = [1, 0]
+    ref = job("kept", keep=True, max_attempts=1)(lambda: 1 // divisors.pop()).enqueue()
+    drain(raise_errors=False)
+    actions.retry(Job.objects.all())
+    assert result(ref.result_id).status == "waiting"
+    drain()
+    kept = result(ref.result_id)
+    assert (kept.status, kept.value, len(kept.errors)) == ("succeeded", 1, 1)
+
+
+def test_a_plain_sql_row_is_kept_as_its_handler_asks():
+    job("kept", keep=True)(lambda: current().attempt)
+    Job.objects.create(kind="kept", payload="{}")
+    drain()
+    assert result(KeptResult.objects.get().result_id).value == 1
+
+
+def test_pruning_goes_in_batches_and_spares_jobs_and_fresh_records(configure, monkeypatch):
+    configure(RESULT_RETENTION=60)
+    monkeypatch.setattr(pruning, "MAX_IDS", 2)
+    db, handler = dialects.current(), job("kept", keep=True)(lambda: 1)
+    Job.objects.create(kind="old", payload="{}", state="failed", enqueued_at=1)
+    Rollup.objects.bulk_create(Rollup(minute=minute, kind="kept") for minute in (0, db.now()))
+    handler.enqueue_many([{}] * 3)
+    drain()
+    with clock.shifted(61_000):
+        fresh = handler.enqueue()
+        drain()
+        assert [pruning.prune(db), pruning.prune(db)] == [True, False]
+    assert KeptResult.objects.get().result_id == fresh.result_id
+    assert (Job.objects.count(), Rollup.objects.count()) == (1, 1)

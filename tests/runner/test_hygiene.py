@@ -1,0 +1,110 @@
+import sys
+from contextlib import suppress
+
+import pytest
+from django.db import DatabaseError, connection, transaction
+
+from porch_django.jobs import job
+from porch_django.models import Job
+from tests.app.models import Note
+from tests.waiting import wait_for
+
+
+def write():
+    return Note.objects.create(text="first")
+
+
+def leaks_atomic():
+    transaction.atomic().__enter__()
+    write()
+
+
+def turns_autocommit_off():
+    transaction.set_autocommit(False)
+    write()
+
+
+def begins_by_hand():
+    connection.cursor().execute("BEGIN")
+    write()
+
+
+def begins_and_commits_by_hand():
+    begins_by_hand()
+    connection.cursor().execute("COMMIT")
+
+
+def leaves_a_broken_transaction():
+    transaction.atomic().__enter__()
+    with suppress(DatabaseError):
+        Note.objects.create(pk=write().pk)
+
+
+def closes_its_connection():
+    write()
+    connection.close()
+
+
+def closes_the_drivers_connection():
+    write()
+    connection.connection.close()
+
+
+def exits():
+    transaction.atomic().__enter__()
+    write()
+    sys.exit(1)
+
+
+async def exits_in_the_event_loop():
+    sys.exit(1)
+
+
+def raises_a_base_exception():
+    raise KeyboardInterrupt
+
+
+@pytest.mark.parametrize(
+    ("function", "atomic", "succeeds"),
+    [
+        (leaks_atomic, False, False),
+        (leaks_atomic, True, False),
+        (turns_autocommit_off, False, False),
+        (begins_by_hand, False, False),
+        (begins_and_commits_by_hand, False, True),
+        (leaves_a_broken_transaction, False, False),
+        (leaves_a_broken_transaction, True, False),
+        (closes_its_connection, False, True),
+        (closes_its_connection, True, False),
+        (closes_the_drivers_connection, False, True),
+        (closes_the_drivers_connection, True, False),
+        (exits, False, False),
+        (exits, True, False),
+        (exits_in_the_event_loop, False, False),
+        (raises_a_base_exception, False, False),
+    ],
+)
+def test_the_outcome_is_truthful_and_the_next_job_starts_clean(
+    start_runner, function, atomic, succeeds
+):
+    job(atomic=atomic, max_attempts=1)(function).enqueue()
+    job("next", max_attempts=1)(lambda: Note.objects.create(text="next")).enqueue()
+    start_runner(threads=1)
+    wait_for(lambda: not Job.objects.exclude(state="failed").exists())
+    written = list(Note.objects.order_by("pk").values_list("text", flat=True))
+    assert written == (["first", "next"] if succeeds else ["next"])
+    assert Job.objects.count() == (0 if succeeds else 1)
+
+
+def test_a_worker_keeps_its_connection_between_jobs(start_runner):
+    seen = []
+
+    @job
+    def query():
+        write()
+        seen.append(connection.connection)
+
+    query.enqueue_many([{}] * 5)
+    start_runner(threads=1)
+    wait_for(lambda: len(seen) == 5)
+    assert len(set(map(id, seen))) == 1

@@ -1,0 +1,27 @@
+from types import SimpleNamespace
+
+import pytest
+
+from porch_django.runner import turns
+
+
+@pytest.mark.parametrize(("held", "pauses"), [(0.099, 4), (0.02, 0)])
+def test_only_a_runner_that_hogs_the_lock_pauses_for_other_writers(monkeypatch, held, pauses):
+    now, slept = [0.0], []
+    fake = SimpleNamespace(time=lambda: now[0], monotonic=lambda: now[0], sleep=slept.append)
+    monkeypatch.setattr(turns, "time", fake)
+    gate = turns.Turns(needed=True)
+    for step in range(100):
+        now[0] = step / 10
+        assert gate.take(0)
+        now[0] += held
+        gate.give_back()
+    assert len(slept) == pauses
+    assert all(seconds > 0.1 for seconds in slept)
+
+
+def test_a_turn_that_is_taken_cannot_be_taken():
+    gate = turns.Turns(needed=True)
+    assert [gate.take(0), gate.take(0, urgent=True), gate.take(0)] == [True, False, False]
+    gate.give_back()
+    assert gate.take(0)

@@ -1,0 +1,86 @@
+import socket
+import threading
+from contextlib import suppress
+
+import pytest
+from django.db import connection, transaction
+
+from porch_django.jobs import enqueue
+from porch_django.models import Job
+from porch_django.wake import notify, pokes, sockets
+
+pytestmark = pytest.mark.django_db(transaction=True)
+
+
+@pytest.fixture
+def poked(monkeypatch):
+    poked = []
+    monkeypatch.setitem(pokes.local, "test", lambda: poked.append(connection.in_atomic_block))
+    return poked
+
+
+def test_a_transaction_pokes_once_and_only_after_its_commit(poked):
+    with transaction.atomic():
+        enqueue("a"), enqueue("b")
+        assert poked == []
+    assert poked == [False]
+
+
+def test_a_rollback_pokes_nobody_and_does_not_silence_the_next(poked):
+    with suppress(OSError), transaction.atomic():
+        enqueue("a")
+        raise OSError
+    assert (poked, Job.objects.count()) == ([], 0)
+    enqueue("b")
+    assert poked == [False]
+
+
+@pytest.mark.parametrize("outer_first", [True, False])
+def test_a_savepoints_rollback_leaves_the_outer_job_and_its_poke(poked, outer_first):
+    with transaction.atomic():
+        if outer_first:
+            enqueue("outer")
+        with suppress(OSError), transaction.atomic():
+            enqueue("inner")
+            raise OSError
+        if not outer_first:
+            enqueue("outer")
+    assert (poked, Job.objects.get().kind) == ([False], "outer")
+
+
+def test_a_failed_poke_reaches_neither_the_caller_nor_later_callbacks(monkeypatch):
+    monkeypatch.setattr(notify, "send", lambda connection: 1 / 0)
+    later = []
+    with transaction.atomic():
+        enqueue("a")
+        transaction.on_commit(lambda: later.append(1))
+    assert later == [1]
+
+
+def test_enqueue_works_with_autocommit_off(poked):
+    transaction.set_autocommit(False)
+    enqueue("a")
+    assert poked == []
+    transaction.commit()
+    transaction.set_autocommit(True)
+    assert Job.objects.count() == 1
+
+
+def test_a_poke_crosses_a_socket():
+    woken = threading.Semaphore(0)
+    listener = sockets.Listener("default", "runner", woken.release)
+    listener.start()
+    assert woken.acquire(timeout=20)  # As it binds.
+    enqueue("a")
+    assert woken.acquire(timeout=20)
+    listener.stop()
+
+
+def test_a_full_socket_blocks_nobody_and_a_dead_one_is_removed(run_dir):
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as deaf:
+        deaf.bind(str(run_dir / "deaf.sock"))
+        for _ in range(2000):
+            sockets.send("default")
+        assert (run_dir / "deaf.sock").exists()
+    sockets.send("default")
+    assert not (run_dir / "deaf.sock").exists()
