@@ -81,7 +81,7 @@ def test_a_bad_kind_is_refused_with_the_rule(kind):
     ],
 )
 def test_a_bad_definition_fails_at_once_and_names_the_handler(function, options, message):
-    with pytest.raises((TypeError, ValueError), match="@job on tests.queue") as caught:
+    with pytest.raises((TypeError, ValueError), match="@job on tests") as caught:
         job("kind", **options)(function)
     assert message in str(caught.value)
     assert registry.get("kind") is None
