@@ -53,7 +53,7 @@ def test_sqlite_knows_a_database_in_memory():
 
 @pytest.mark.django_db(transaction=True)
 def test_a_commit_callback_can_go_first_and_is_forgotten_on_rollback():
-    order = []
+    connection, order = connections["default"], []
     first, lost = (lambda: order.append("first")), (lambda: order.append("lost"))
     with transaction.atomic():
         transaction.on_commit(lambda: order.append("earlier"))
@@ -69,7 +69,7 @@ def test_a_commit_callback_can_go_first_and_is_forgotten_on_rollback():
 
 
 def test_leaving_the_pool_changes_one_connection_only():
-    pooled = connection.copy()
+    pooled = connections["default"].copy()
     shared = pooled.settings_dict
     shared["OPTIONS"]["pool"] = True
     internals.leave_pool(pooled)

@@ -25,7 +25,9 @@ class Draft:
     def __init__(self, alias: str, changes: Changes, publish: Callable[[], None]) -> None:
         self.connection = connections[alias]
         self.changes = changes
-        self.rules = {name: after and Rule(name, after) for name, (_, after) in changes.items()}
+        self.rules = {
+            name: Rule(name, after) if after else None for name, (_, after) in changes.items()
+        }
         self._publish = publish
 
     def __call__(self) -> None:

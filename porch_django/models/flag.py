@@ -38,7 +38,7 @@ class FlagNameField(NameField):
 
 class FlagQuerySet(models.QuerySet["Flag"]):
     def states(self) -> dict[str, FlagState]:
-        rows = self.values_list("name", "on", "percent", "actors", "segments")
+        rows: Any = self.values_list("name", "on", "percent", "actors", "segments")
         return {name: FlagState.of(*columns) for name, *columns in rows}
 
     def update(self, **values: Any) -> int:
@@ -100,7 +100,7 @@ class Flag(models.Model):
     def __str__(self) -> str:
         return self.name
 
-    def save(self, *, using: str | None = None, **kwargs: Any) -> None:  # type: ignore[override]
+    def save(self, *, using: str | None = None, **kwargs: Any) -> None:
         alias = using or flag_alias()
         with watching(alias, [self.pk], [self.name]):
             super().save(using=alias, **kwargs)

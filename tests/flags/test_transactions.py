@@ -2,7 +2,7 @@ from contextlib import contextmanager
 
 import pytest
 from asgiref.sync import async_to_sync
-from django.db import IntegrityError, connection, transaction
+from django.db import IntegrityError, connection, connections, transaction
 from django.test import TestCase
 
 from porch_django import flags
@@ -71,8 +71,7 @@ def test_an_earlier_callback_sees_the_change_and_cannot_hide_it():
 def test_an_old_snapshot_does_not_reach_the_map(monkeypatch):
     flags.set("banner", False)
     if connection.vendor == "sqlite":
-        connection.ensure_connection()
-        monkeypatch.setattr(connection, "transaction_mode", None)
+        monkeypatch.setattr(connections["default"], "transaction_mode", None)
     elif connection.vendor == "mysql":
         connection.cursor().execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
     with transaction.atomic():

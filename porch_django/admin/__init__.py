@@ -1,0 +1,3 @@
+from porch_django.admin.flag import FlagAdmin
+
+__all__ = ["FlagAdmin"]

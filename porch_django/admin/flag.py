@@ -1,0 +1,147 @@
+"""The flags' admin. Its own pages go by name, because a declared flag may have no row."""
+
+from typing import Any
+
+import django
+from django.contrib import admin
+from django.contrib.admin.utils import unquote
+from django.core.exceptions import BadRequest, PermissionDenied
+from django.http import Http404, HttpRequest, HttpResponse, HttpResponseRedirect
+from django.shortcuts import get_object_or_404
+from django.template.response import TemplateResponse
+from django.urls import URLPattern, path, reverse
+from django.utils.http import url_has_allowed_host_and_scheme, urlencode
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
+from django.views.decorators.http import require_POST
+
+from porch_django.admin import flag_pages
+from porch_django.admin.flag_form import FlagForm
+from porch_django.flags import catalog, history, writing
+from porch_django.models.flag import Flag, flag_alias
+from porch_django.models.flag import writing as flag_transaction
+from porch_django.models.flag_state import clean_name
+
+__all__ = ["FlagAdmin"]
+
+
+@admin.register(Flag)
+class FlagAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
+    form = FlagForm
+    fieldsets = [
+        (None, {"fields": ["name", "description", "on"]}),
+        (
+            gettext_lazy("Rollout"),
+            {
+                "fields": ["percent", "actors", "segments"],
+                "description": gettext_lazy(
+                    "With all three empty, a flag that is on is on for everyone. "
+                    "Otherwise it is on for those who match any of them."
+                ),
+            },
+        ),
+    ]
+
+    def get_urls(self) -> list[URLPattern]:
+        guard = self.admin_site.admin_view
+        return [
+            path("detail/", guard(self.detail_view), name="porch_flag_detail"),
+            path("switch/", guard(require_POST(self.switch_view)), name="porch_flag_switch"),
+            path("restore/", guard(require_POST(self.restore_view)), name="porch_flag_restore"),
+            *super().get_urls(),
+        ]
+
+    def get_readonly_fields(self, request: HttpRequest, obj: Flag | None = None) -> list[str]:
+        # Code asks by name, and the name seeds the percentage.
+        return ["name"] if obj else []
+
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        self._require(self.has_view_or_change_permission(request))
+        context = {"title": _("Flags"), **flag_pages.listing(request.GET), **(extra_context or {})}
+        return self._render(request, "list.html", context)
+
+    def detail_view(self, request: HttpRequest) -> HttpResponse:
+        entry = self._entry(request.GET.get("name", ""))
+        self._require(self.has_view_or_change_permission(request, entry.row))
+        context = {"title": entry.name, **flag_pages.detail(entry, request.GET)}
+        return self._render(request, "detail.html", context)
+
+    def history_view(
+        self, request: HttpRequest, object_id: str, extra_context: Any = None
+    ) -> HttpResponse:
+        flag = self.get_object(request, unquote(object_id))
+        self._require(self.has_view_or_change_permission(request, flag))
+        if flag is None:
+            raise Http404
+        return HttpResponseRedirect(f"{self._url('detail')}?{urlencode({'name': flag.name})}")
+
+    def switch_view(self, request: HttpRequest) -> HttpResponse:
+        # A value, not an inversion: two people who both press "Turn off" leave it off.
+        if request.POST.get("on") not in {"0", "1"}:
+            raise BadRequest("on must be 0 or 1.")
+        entry = self._entry(request.POST.get("name", ""))
+        return self._write(request, entry, {"on": int(request.POST["on"] == "1")})
+
+    def restore_view(self, request: HttpRequest) -> HttpResponse:
+        number, side = request.POST.get("change", ""), request.POST.get("side")
+        if not (number.isdecimal() and len(number) < 20 and side in {"before", "after"}):
+            raise BadRequest("Name a change, and its before or after.")
+        change = get_object_or_404(history.entries(), pk=number)
+        state = change.state_before if side == "before" else change.state_after
+        if state is None:
+            raise BadRequest("The flag had no row then. Delete it instead.")
+        return self._write(request, catalog.entry(change.name), state.columns())
+
+    def save_model(self, request: HttpRequest, obj: Flag, form: Any, change: bool) -> None:
+        with history.credited_to(request.user.get_username()):
+            # Only what was edited, so that a form left open can't undo someone's kill switch.
+            obj.save(update_fields=form.changed_data if change else None)
+        obj.refresh_from_db()
+
+    def delete_model(self, request: HttpRequest, obj: Flag) -> None:
+        with history.credited_to(request.user.get_username()):
+            obj.delete()
+
+    def _write(
+        self, request: HttpRequest, entry: catalog.Entry, columns: dict[str, Any]
+    ) -> HttpResponse:
+        self._require(self.has_change_permission(request, entry.row))
+        # A declared flag exists already, as far as an operator is concerned.
+        self._require(bool(entry.row) or entry.declared or self.has_add_permission(request))
+        with flag_transaction(flag_alias()):
+            flag = writing.write(entry.name, columns, request.user.get_username())
+            flag.refresh_from_db()
+            words = {"name": flag.name, "state": catalog.summarize(flag.state)}
+            message = _("%(name)s is now %(state)s.") % words
+            self.log_change(request, flag, message)
+        self.message_user(request, message, "success")
+        back = request.POST.get("next", "")
+        if not url_has_allowed_host_and_scheme(back, allowed_hosts=None):
+            back = self._url("changelist")
+        return HttpResponseRedirect(back)
+
+    def _entry(self, name: str) -> catalog.Entry:
+        try:
+            return catalog.entry(clean_name(name))
+        except ValueError as error:
+            raise Http404(str(error)) from None
+
+    def _require(self, permitted: bool) -> None:
+        if not permitted:
+            raise PermissionDenied
+
+    def _url(self, page: str) -> str:
+        return reverse(f"admin:porch_flag_{page}", current_app=self.admin_site.name)
+
+    def _render(self, request: HttpRequest, page: str, context: dict[str, Any]) -> HttpResponse:
+        request.current_app = self.admin_site.name
+        shared = {
+            **self.admin_site.each_context(request),
+            "opts": self.opts,
+            # The admin's styles expect other markup for breadcrumbs from 6.1 on.
+            "new_layout": django.VERSION >= (6, 1),
+            "here": request.get_full_path(),
+            "can_add": self.has_add_permission(request),
+            "can_change": self.has_change_permission(request),
+        }
+        return TemplateResponse(request, f"admin/porch/flag/{page}", {**shared, **context})

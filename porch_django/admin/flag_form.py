@@ -1,0 +1,100 @@
+"""The flag's form, which takes values as people type and paste them."""
+
+from collections.abc import Callable
+from typing import Any
+
+from django import forms
+from django.utils.translation import gettext
+from django.utils.translation import gettext_lazy as _
+
+from porch_django.flags import registry
+from porch_django.models.flag import Flag
+from porch_django.models.flag_state import clean_actors, clean_name, clean_percent, clean_segments
+
+
+class Parsed(forms.CharField):
+    """Text that one of the flags' own cleaners turns into a column's value."""
+
+    def __init__(self, parse: Callable[[str], Any], **kwargs: Any) -> None:
+        super().__init__(**{"required": False, "show_hidden_initial": True, **kwargs})
+        self._parse = parse
+
+    def prepare_value(self, value: Any) -> Any:
+        return ", ".join(value) if isinstance(value, tuple) else value
+
+    def to_python(self, value: Any) -> Any:
+        text = super().to_python(value)
+        try:
+            parsed = self._parse(text) if text else None
+        except ValueError as error:
+            raise forms.ValidationError(str(error)) from None
+        return None if parsed == [] else parsed
+
+    def has_changed(self, initial: Any, data: Any) -> bool:
+        try:
+            return bool(self.to_python(data) != initial)
+        except forms.ValidationError:
+            return True
+
+
+class FlagForm(forms.ModelForm):  # type: ignore[type-arg]
+    """Each field carries the value that it was shown with, to tell what this person changed."""
+
+    name = Parsed(clean_name, label=_("Name"), required=True, show_hidden_initial=False)
+    description = forms.CharField(
+        label=_("Description"),
+        required=False,
+        show_hidden_initial=True,
+        widget=forms.Textarea({"rows": 2, "class": "vLargeTextField"}),
+    )
+    on = forms.BooleanField(
+        label=_("On"),
+        required=False,
+        show_hidden_initial=True,
+        help_text=_("Off wins over everything below."),
+    )
+    percent = Parsed(
+        clean_percent, label=_("Percentage"), help_text=_("From 0 to 100, such as 12.5.")
+    )
+    actors = Parsed(
+        clean_actors,
+        label=_("Users"),
+        widget=forms.Textarea({"rows": 3, "class": "vLargeTextField"}),
+        help_text=_("Ids of users or other actors, separated by commas, spaces or new lines."),
+    )
+    segments = Parsed(
+        clean_segments, label=_("Segments"), widget=forms.TextInput({"class": "vTextField"})
+    )
+
+    class Meta:
+        model = Flag
+        fields = ["name", "description", "on", "percent", "actors", "segments"]
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        state = self.instance.state
+        if self.instance.pk:
+            self.initial.update(percent=state.percent, actors=state.actors, segments=state.segments)
+            self.initial["on"] = state.on
+        else:
+            self.initial["on"] = registry.defaults.get(self.initial.get("name", ""), False)
+        if field := self.fields.get("segments"):
+            field.help_text = gettext("Registered in code: %s.") % _registered()
+
+    def clean_on(self) -> int:
+        return int(self.cleaned_data["on"])
+
+    def clean_segments(self) -> list[str] | None:
+        names: list[str] | None = self.cleaned_data["segments"]
+        # One that has lost its code may stay, or nothing else about the flag could be saved.
+        known = {*registry.segments, *self.instance.state.segments}
+        if unknown := [name for name in names or () if name not in known]:
+            raise forms.ValidationError(
+                gettext("There is no segment %(name)s. Registered in code: %(known)s."),
+                params={"name": unknown[0], "known": _registered()},
+            )
+        return names
+
+
+def _registered() -> str:
+    return ", ".join(sorted(registry.segments)) or gettext("none")

@@ -1,0 +1,94 @@
+"""What the flags' own pages show."""
+
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from django.contrib.auth import get_user_model
+from django.core.exceptions import ObjectDoesNotExist, ValidationError
+from django.core.paginator import Paginator
+from django.http import QueryDict
+
+from porch_django import clock
+from porch_django.flags import catalog, history
+from porch_django.models.flag_change import FlagChange
+from porch_django.models.flag_state import clean_actors
+
+PER_PAGE = 100
+_MINUTE = timedelta(minutes=1)
+
+
+def listing(query: QueryDict) -> dict[str, Any]:
+    search = query.get("q", "").strip()
+    found = [
+        entry
+        for entry in catalog.entries()
+        if all(
+            word in f"{entry.name} {entry.description}".lower() for word in search.lower().split()
+        )
+    ]
+    page = Paginator(found, PER_PAGE).get_page(query.get("page"))
+    latest = history.latest([entry.name for entry in page])
+    rows = [{"entry": entry, **_credit(latest.get(entry.name))} for entry in page]
+    return {"search": search, "page": page, "rows": rows}
+
+
+def detail(entry: catalog.Entry, query: QueryDict) -> dict[str, Any]:
+    changes = history.entries().filter(name=entry.name)
+    page = Paginator(changes, PER_PAGE).get_page(query.get("page"))
+    now = entry.row.state if entry.row else None
+    rows = [
+        {
+            "id": change.pk,
+            "sides": [
+                {
+                    "name": side,
+                    "state": state,
+                    "summary": catalog.summarize(state),
+                    "restorable": state not in (None, now),
+                }
+                for side, state in [("before", change.state_before), ("after", change.state_after)]
+            ],
+            **_credit(change),
+        }
+        for change in page
+    ]
+    check = _check(entry, query["actor"]) if "actor" in query else None  # type: ignore[arg-type]
+    return {"entry": entry, "page": page, "rows": rows, "check": check}
+
+
+def _credit(change: FlagChange | None) -> dict[str, Any]:
+    if change is None:
+        return {}
+    at = clock.to_datetime(change.changed_at)
+    return {"at": at, "by": change.changed_by, "recent": datetime.now(UTC) - at < _MINUTE}
+
+
+def _check(entry: catalog.Entry, typed: str) -> dict[str, Any]:
+    typed = typed.strip()
+    user = _find_user(typed)
+    try:
+        clean_actors([user or typed] if typed else [])
+    except ValueError as error:
+        return {"typed": typed, "error": str(error)}
+    on, why = entry.explain(user or typed)
+    return {"typed": typed, "user_id": user and str(user.pk), "on": on, "why": why}
+
+
+def _find_user(typed: str) -> Any:
+    """By id first, since an id is what flags go by."""
+    model: Any = get_user_model()
+    if typed and typed.isprintable():
+        for field in ("pk", model.USERNAME_FIELD, f"{model.USERNAME_FIELD}__iexact"):
+            misses = (
+                ObjectDoesNotExist,
+                model.MultipleObjectsReturned,
+                ValidationError,
+                ValueError,
+            )
+            with suppress(*misses):
+                user = model._default_manager.get(**{field: typed})
+                # MySQL would take "7up" for 7, and Python "007".
+                if field != "pk" or str(user.pk) == typed.lower():
+                    return user
+    return None

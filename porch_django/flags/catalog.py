@@ -1,0 +1,88 @@
+"""Flags as an operator sees them: rows and declarations together, in words."""
+
+from dataclasses import dataclass
+from decimal import Decimal
+
+from django.utils.text import get_text_list
+from django.utils.translation import gettext as _
+from django.utils.translation import ngettext
+
+from porch_django.flags import registry
+from porch_django.flags.rules import Reason, Rule, bucket, judge
+from porch_django.models.flag import Flag
+from porch_django.models.flag_state import FlagState, actor_id
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    name: str
+    row: Flag | None
+
+    @property
+    def declared(self) -> bool:
+        return self.name in registry.defaults
+
+    @property
+    def on(self) -> bool:
+        return bool(self.row.on) if self.row else registry.defaults.get(self.name, False)
+
+    @property
+    def description(self) -> str:
+        return (self.row and self.row.description) or registry.descriptions.get(self.name, "")
+
+    @property
+    def summary(self) -> str:
+        if self.row:
+            return summarize(self.row.state)
+        return _("on by default") if self.on else _("off by default")
+
+    @property
+    def unknown_segments(self) -> list[str]:
+        named = self.row.state.segments if self.row else ()
+        return [name for name in named if name not in registry.segments]
+
+    def explain(self, actor: object) -> tuple[bool, str]:
+        """Whether it is on for this actor, and why."""
+        state = self.row.state if self.row else None
+        verdict = judge(self.name, state and Rule(self.name, state), actor)
+        why = {
+            Reason.NO_ROW: _("The flag has no row, so its default applies."),
+            Reason.OFF: _("The flag is switched off, which wins over any rollout."),
+            Reason.EVERYONE: _("The flag is on for everyone."),
+            Reason.NO_ACTOR: _("The flag is narrowed, so it is off where there is no user."),
+            Reason.LISTED: _("They are listed."),
+            Reason.WITHIN_PERCENT: _("They are within the percentage."),
+            Reason.IN_SEGMENT: _("They are in the segment %s.") % verdict.segment,
+            Reason.NO_MATCH: _("They are not listed, in a segment or within a percentage."),
+        }[verdict.reason]
+        if verdict.reason in {Reason.WITHIN_PERCENT, Reason.NO_MATCH}:
+            share = Decimal(bucket(self.name, actor_id(actor)) + 1) / 100
+            why += " " + _("A rollout reaches them at %(share)s%%.") % {"share": share}
+        return verdict.on, why
+
+
+def entries() -> list[Entry]:
+    rows = {row.name: row for row in Flag.objects.all()}
+    return [Entry(name, rows.get(name)) for name in sorted({*rows, *registry.defaults})]
+
+
+def entry(name: str) -> Entry:
+    return Entry(name, Flag.objects.filter(name=name).first())
+
+
+def summarize(state: FlagState | None) -> str:
+    if state is None:
+        return _("no row")
+    if state.on:
+        return _("on for %s") % _audience(state)
+    return _("off (set up for %s)") % _audience(state) if state.narrowed else _("off")
+
+
+def _audience(state: FlagState) -> str:
+    if not state.narrowed:
+        return _("everyone")
+    parts = [f"{state.percent}%"] if state.percent else []
+    if count := len(state.actors):
+        parts.append(ngettext("%d user", "%d users", count) % count)
+    parts += [_("segment %s") % name for name in state.segments]
+    return str(get_text_list([*parts], _("and"))) or _("nobody")
