@@ -20,6 +20,7 @@ from porch_django.queue.claims import Ending, Outcome
 from porch_django.queue.control import CurrentJob, GiveUp, Run, Snooze, running
 from porch_django.queue.failures import Cancelled, Failure
 from porch_django.queue.transitions import finish
+from porch_django.runner import forks
 
 logger = logging.getLogger(__name__)
 
@@ -129,7 +130,7 @@ def _call(run: Run, arguments: dict[str, Any], outcome: Outcome) -> Any:
             # Not asyncio.run, which would send every job's ORM calls through one shared thread.
             value = async_to_sync(_await)(run, arguments)
         else:
-            value = definition.function(**arguments)
+            value = forks.call(definition.function, arguments)
     except TypeError:
         definition.check_arguments(arguments)  # Python would name only the first that is wrong.
         raise
