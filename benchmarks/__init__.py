@@ -1,0 +1,1 @@
+"""Benchmarks of porch beside its peers. Run `python -m benchmarks --help`."""
