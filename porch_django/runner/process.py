@@ -12,6 +12,7 @@ from contextlib import suppress
 from django.db import connections
 
 from porch_django import conf
+from porch_django.runner import interrupts
 from porch_django.runner.engine import Engine
 from porch_django.runner.plan import Plan
 
@@ -21,15 +22,8 @@ STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 _POLL_SECONDS = 0.1
 # How long a sync handler has to notice its timeout before its process is replaced.
 _TIMEOUT_LEEWAY_SECONDS = 2
+_EXIT_SECONDS = 2
 _ENDED = 0
-
-
-def listen_for(*numbers: int) -> "queue.SimpleQueue[int]":
-    # SimpleQueue.put is the one way to signal a thread that is safe in a signal handler.
-    events: queue.SimpleQueue[int] = queue.SimpleQueue()
-    for number in numbers:
-        signal.signal(number, lambda received, frame: events.put(received))
-    return events
 
 
 def serve(
@@ -41,15 +35,19 @@ def serve(
     here, a repeated signal means nothing and SIGQUIT skips the wait.
     """
     numbers = (*STOP_SIGNALS, signal.SIGQUIT) if supervisor else STOP_SIGNALS
-    handlers = {number: signal.getsignal(number) for number in numbers}
-    events = listen_for(*numbers)
+    events = interrupts.listen_for(*numbers)
     if supervisor:
+        interrupts.make_alarm_fatal()
         signal.pthread_sigmask(signal.SIG_UNBLOCK, numbers)
     connections.close_all()  # This thread only waits from here on.
     engine = Engine(plan, on_end=lambda: events.put(_ENDED))
     engine.start()
     deadline = math.inf
     while time.monotonic() < deadline:
+        if supervisor:
+            # A handler that keeps the GIL stops this loop and the heartbeat. Its job is about to
+            # be taken over, and nothing else could enforce a timeout or follow the supervisor out.
+            signal.setitimer(signal.ITIMER_REAL, conf.get().lease + _POLL_SECONDS)
         event = None
         with suppress(queue.Empty):
             event = events.get(timeout=max(min(_POLL_SECONDS, deadline - time.monotonic()), 0))
@@ -70,6 +68,9 @@ def serve(
             engine.begin_stop()
         if overdue and len(overdue) == len(engine.pool.runs()):
             break
+    if supervisor:
+        # A thread that a handler left behind must not keep the process from being replaced.
+        signal.setitimer(signal.ITIMER_REAL, conf.get().lease + _EXIT_SECONDS)
     engine.stop_or_exit(0)
-    for number, handler in handlers.items():
-        signal.signal(number, handler)
+    if not supervisor:  # Whose own signal may still be on its way.
+        interrupts.stop_listening()

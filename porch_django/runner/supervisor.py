@@ -12,7 +12,7 @@ from multiprocessing.process import BaseProcess
 from django.db import connections
 
 from porch_django import conf, internals
-from porch_django.runner import logs, process
+from porch_django.runner import interrupts, logs, process
 from porch_django.runner.plan import Plan
 
 logger = logging.getLogger(__name__)
@@ -32,7 +32,7 @@ class Supervisor:
         for connection in connections.all(initialized_only=True):
             connection.close()  # A child must inherit no socket.
             internals.close_pool(connection)
-        events = process.listen_for(*process.STOP_SIGNALS, signal.SIGCHLD)
+        events = interrupts.listen_for(*process.STOP_SIGNALS, signal.SIGCHLD)
         while self._children or self._starts:
             self._start_due()
             if self._wait(events) in process.STOP_SIGNALS:
@@ -50,21 +50,23 @@ class Supervisor:
         for due in [due for due in self._starts if due <= time.monotonic()]:
             self._starts.remove(due)
             child = multiprocessing.get_context("fork").Process(
-                target=self._serve, args=[os.getpid()]
+                target=process.serve, args=[self._plan], kwargs={"supervisor": os.getpid()}
             )
-            # Until the child has handlers of its own, a signal would reach a copy of ours.
+            # Until the child has handlers of its own, a signal would kill it.
             mask = signal.pthread_sigmask(signal.SIG_BLOCK, [*process.STOP_SIGNALS, signal.SIGQUIT])
             child.start()
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
             self._children.append(child)
 
-    def _serve(self, parent: int) -> None:
-        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-        process.serve(self._plan, supervisor=parent)
-
     def _bury(self) -> None:
         for child in [child for child in self._children if not child.is_alive()]:
             self._children.remove(child)
+            if child.exitcode == -signal.SIGALRM:
+                logger.error(
+                    "Runner process %s stood still for a whole lease, in the stacks above. If a "
+                    "handler has to keep the GIL for that long, raise PORCH['LEASE'].",
+                    child.pid,
+                )
             if child.exitcode:
                 logger.error("Runner process %s died with status %s.", child.pid, child.exitcode)
                 self._starts.append(time.monotonic() + _RESTART_SECONDS)
