@@ -1,6 +1,12 @@
 """Every use of a name that Django does not document. Tests fail if one of them changes."""
 
+import os
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
+
+from django.apps.registry import Apps
+from django.utils import autoreload
 
 
 def has_receivers(signal: Any) -> bool:
@@ -66,3 +72,26 @@ def leave_pool(connection: Any) -> None:
 def set_return_value(task_result: Any, value: Any) -> None:
     """A `TaskResult` takes no return value when it is made, and it is frozen."""
     object.__setattr__(task_result, "_return_value", value)
+
+
+def unlisted_model_meta() -> type:
+    """A base for the `Meta` of a model that migrations, permissions and `get_models` never see."""
+    return type("Meta", (), {"apps": Apps([])})
+
+
+def run_reloading(main: Callable[[], object]) -> None:
+    """Call `main` in a child that restarts when code changes, even after code that won't import."""
+    with suppress(KeyboardInterrupt):
+        while True:
+            try:
+                return autoreload.run_with_reloader(main)
+            except SystemExit as ending:
+                if not ending.code or os.environ.get(autoreload.DJANGO_AUTORELOAD_ENV):
+                    raise
+            # Django itself outlasts a failed `setup()` only for runserver.
+            try:
+                autoreload.get_reloader().run_loop()
+            except SystemExit as ending:
+                if not ending.code:  # SIGTERM, and not a change.
+                    raise
+    return None

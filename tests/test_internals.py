@@ -1,5 +1,7 @@
 """Each test pins one undocumented behaviour of Django that porch relies on."""
 
+from pathlib import Path
+
 import pytest
 from django.db import DatabaseError, connections, transaction
 from django.dispatch import Signal
@@ -75,3 +77,19 @@ def test_leaving_the_pool_changes_one_connection_only():
     internals.leave_pool(pooled)
     assert getattr(pooled, "pool", None) is None
     assert shared["OPTIONS"]["pool"] and "pool" not in pooled.settings_dict["OPTIONS"]
+
+
+def test_the_reloader_waits_for_a_change_after_its_child_fails(monkeypatch):
+    statuses, changes = [0, 1], []
+
+    def tick(reloader):
+        changes.append(len(statuses))
+        reloader.notify_file_changed(Path(__file__))
+        yield
+
+    monkeypatch.setattr("signal.signal", lambda number, handler: None)
+    monkeypatch.setattr("django.utils.autoreload.restart_with_reloader", statuses.pop)
+    monkeypatch.setattr("django.utils.autoreload.StatReloader.tick", tick)
+    with pytest.raises(SystemExit, match="0"):
+        internals.run_reloading(print)
+    assert (statuses, changes) == ([], [1])

@@ -3,8 +3,8 @@ from argparse import ArgumentParser
 from typing import Any
 
 from django.core.management.base import BaseCommand, CommandError
-from django.utils import autoreload
 
+from porch_django import internals
 from porch_django.management import preflight
 from porch_django.runner import Runner, process
 from porch_django.runner.plan import Plan
@@ -37,7 +37,7 @@ def handle(command: BaseCommand, **options: Any) -> None:
         raise CommandError("--reload doesn't go with --processes, --once or --max-jobs.")
     preflight.require_tables(wait_for_database=not plan.once)
     if options["reload"]:
-        autoreload.run_with_reloader(Runner(**shape).start)
+        internals.run_reloading(Runner(**shape).start)
     elif processes:
         Supervisor(plan, processes).run()
     elif plan.once and options["verbosity"] and command.stdout.isatty():
