@@ -57,7 +57,7 @@ class Admission:
         self._runner_id = runner_id
         self._lane = lane
         self._definition = definition
-        self._commit_seconds = 0.0
+        self._extra_leeway = 0.0  # Seconds. The next start is put off by as much.
         self.held = 0  # How many jobs the last call found held back.
 
     def claim(self, db: Dialect, count: int) -> list[Claim]:
@@ -71,10 +71,12 @@ class Admission:
             candidates = [Claim(self._definition, token, *row) for row in rows]
             admitted, decided_at = self._decide(db, candidates, count)
         if rate:
-            # A delay that every start shares leaves the spacing as it is, so it is allowed for.
             for claim in admitted:
-                claim.start_by = decided_at + self._commit_seconds + _leeway(rate)
-            self._commit_seconds = time.monotonic() - decided_at
+                claim.start_by = decided_at + _leeway(rate) + self._extra_leeway
+            if admitted:
+                # Where a commit takes most of the leeway, no job would ever start in time.
+                took = time.monotonic() - decided_at
+                self._extra_leeway = max(took - _leeway(rate) / 2, 0)
         return admitted
 
     def _decide(
@@ -103,7 +105,7 @@ class Admission:
                     claim.limit_id = slot.pk
                     running[slot.pk] += 1
                 if rate and pace:
-                    pace.next_start = now + _spacing_ms(rate)
+                    pace.next_start = now + _spacing_ms(rate) + clock.to_ms(self._extra_leeway)
                     pace.review_at = None if pace.review_at is None else pace.next_start
                     changed.add(pace)
                 start.claim_locked(db, self._runner_id, claim)
