@@ -1,0 +1,132 @@
+import os
+import pty
+from collections import Counter
+from contextlib import suppress
+
+import pytest
+from django.db import connection
+
+from porch_django.jobs import enqueue
+from porch_django.models import Job
+from tests.faults.site import add, drained, notes, numbered
+from tests.processes import ROOT, database_url, is_running
+from tests.waiting import wait_for
+
+HANDLER = """
+from porch_django.jobs import job
+from tests.faults.app.journal import record
+
+@job("edited")
+def edited(name):
+    record("start", {version!r})
+"""
+
+
+def test_once_runs_what_is_due_and_exits(site):
+    add("write", names := numbered(50))
+    later = enqueue("write", {"name": "later"}, delay=3600)
+    unknown = enqueue("unknown")
+    runner = site.runner("--once")
+    assert runner.wait() == 0
+    assert notes() == Counter(names)
+    assert set(Job.objects.values_list("pk", flat=True)) == {later.id, unknown.id}
+    assert "jobs run" not in runner.log
+
+
+@pytest.mark.slow
+def test_once_shows_its_progress_on_a_terminal(site):
+    add("write", numbered(20))
+    enqueue("write", {"wrong": 1})
+    screen, terminal = pty.openpty()
+    runner = site.runner("--once", popen={"stdout": terminal})
+    os.close(terminal)
+    shown = b""
+    with os.fdopen(screen, "rb", buffering=0) as file, suppress(OSError):
+        while data := file.read(1000):
+            shown += data
+    assert runner.wait() == 0
+    assert shown.endswith(b"\r21 jobs run, 1 failed\r\n")
+
+
+@pytest.mark.slow
+def test_max_jobs_ends_the_process_after_exactly_that_many(site):
+    add("write", numbered(30))
+    assert site.runner("--max-jobs", 7).wait() == 0
+    assert notes() == Counter(numbered(7))
+    assert list(Job.objects.values_list("state", "crashes")) == [("waiting", 0)] * 23
+
+
+@pytest.fixture
+def edited_app(site):
+    """A runner under --reload, and a function that saves its app's `jobs.py`."""
+    source = site.folder / "edited" / "jobs.py"
+    source.parent.mkdir()
+    (source.parent / "__init__.py").touch()
+    source.write_text(HANDLER.format(version="first"))
+    path = os.pathsep.join([str(ROOT), str(site.folder)])
+    runner = site.runner("--reload", env={"FAULTS_APPS": "edited", "PYTHONPATH": path})
+
+    def save(text, until):
+        source.write_text(text)
+
+        def noticed():
+            source.touch()  # The watcher misses a change from before its first look.
+            return until()
+
+        wait_for(noticed, what="the change to be noticed")
+
+    return runner, save
+
+
+@pytest.mark.slow
+def test_reload_runs_the_new_code_and_charges_the_interrupted_job_nothing(site, edited_app):
+    runner, save = edited_app
+    add("hold", ["long"])
+    add("edited", ["a"])
+    old = site.started("first")
+    site.started("long")
+    save(HANDLER.format(version="second"), until=lambda: not is_running(old))
+    add("edited", ["b"])
+    new = site.started("second")
+    site.started("long", 2)
+    assert Job.objects.values_list("attempts", "crashes").get(kind="hold") == (0, 0)
+    assert runner.stop() == 0
+    wait_for(lambda: not is_running(new))
+
+
+@pytest.mark.slow
+def test_reload_outlasts_a_syntax_error(site, edited_app):
+    runner, save = edited_app
+    add("edited", ["a"])
+    site.started("first")
+    drained()
+    save("def broken(:", until=lambda: "SyntaxError" in runner.log)
+    add("edited", ["b"])
+    save(HANDLER.format(version="second"), until=lambda: site.starts("second"))
+
+
+@pytest.fixture
+def empty_database(site):
+    if connection.vendor == "sqlite":
+        yield f"sqlite:///{site.folder}/empty.sqlite3"
+        return
+    name = f"{connection.settings_dict['NAME']}_empty"
+    with connection.cursor() as cursor:
+        cursor.execute(f"CREATE DATABASE {name}")
+        yield f"{database_url()}_empty"
+        for child in site.children.started:
+            child.close()
+        cursor.execute(f"DROP DATABASE {name}")
+
+
+@pytest.mark.slow
+def test_an_empty_database_stops_only_the_runner_which_says_to_migrate(site, empty_database):
+    env = {"DATABASE_URL": empty_database, "FAULTS_CRON": 1}
+    for command in (["check"], ["collectstatic", "--noinput"]):
+        assert site.manage(*command, env=env).wait() == 0
+    runner = site.runner(env=env)
+    assert runner.wait() == 1
+    assert "manage.py migrate" in runner.log
+    assert "Traceback" not in runner.log
+    assert site.manage("migrate", env=env).wait() == 0
+    assert site.runner("--once", env=env).wait() == 0

@@ -1,0 +1,45 @@
+import random
+from collections import Counter
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from porch_django import clock
+from porch_django.models import Schedule
+from tests.faults.site import beating, drained, notes
+from tests.waiting import wait_for
+
+pytestmark = pytest.mark.slow
+
+
+# In Berlin, 02:30 doesn't exist on the first night and comes twice on the second. Times are UTC.
+@pytest.mark.parametrize(
+    ("midnight", "nightly"),
+    [
+        (datetime(2031, 3, 30, tzinfo=UTC), ["nightly 30 01h", "nightly 31 00h"]),
+        (datetime(2031, 10, 26, tzinfo=UTC), ["nightly 26 00h", "nightly 27 01h"]),
+    ],
+    ids=["forward", "back"],
+)
+def test_three_runners_restarted_at_random_enqueue_each_tick_once(site, midnight, nightly):
+    choose = random.Random(midnight.month)
+    moments = [midnight + timedelta(minutes=30 * n) for n in range(-2, 54)]
+
+    def start():
+        return site.runner(env={"FAULTS_CRON": 1}, POLL_INTERVAL=0.02)
+
+    site.set_clock(clock.to_stamp(moments[0]))
+    runners = [start() for _ in range(3)]
+    beating(*runners)
+    wait_for(lambda: Schedule.objects.count() == 2)
+    for n, moment in enumerate(moments[1:]):
+        site.set_clock(stamp := clock.to_stamp(moment + timedelta(seconds=1)))
+        if n < 7 or choose.random() < 0.05:  # At every step of the change, and then now and then.
+            victim = runners.pop(choose.randrange(3))
+            choose.choice([victim.kill, victim.stop])()
+            runners.append(start())
+        due = Schedule.objects.filter(next_at__lte=stamp)
+        wait_for(lambda due=due: not due.exists(), what=f"the ticks of {moment}")
+        drained()
+    hourly = [f"hourly {moment:%d %H}h" for moment in moments if moment.minute == 30]
+    assert notes() == Counter(hourly + nightly)

@@ -1,0 +1,94 @@
+import signal
+
+import pytest
+
+from porch_django.jobs import enqueue
+from porch_django.models import Job
+from porch_django.queue import dialects
+from tests.faults.site import (
+    add,
+    beating,
+    beats_again,
+    drained,
+    freeze,
+    let_pass,
+    notes,
+    only_on,
+)
+
+pytestmark = pytest.mark.slow
+
+LEASE = 1.5
+
+
+def test_jobs_that_fill_every_thread_for_five_leases_start_once(site):
+    add("hold", ["spinning 1", "spinning 2"], spin=True)
+    add("hold", ["sleeping 1", "sleeping 2"])
+    busy = site.runner("--threads", 4, host="a", LEASE=LEASE)
+    site.started("sleeping 2")
+    beating(site.runner(host="b", LEASE=LEASE))
+    let_pass(5 * LEASE)
+    site.open(busy.pid)
+    assert [pid for _, pid in site.events("start")] == [busy.pid] * 4
+    drained()
+
+
+def test_an_atomic_job_that_holds_its_transaction_for_five_leases_starts_once(site):
+    runners = [site.runner(host=host, LEASE=LEASE, POLL_INTERVAL=0.2) for host in "ab"]
+    beating(*runners)
+    beats_again(runners[0])
+    add("hold_atomically", ["long"])
+    owner = site.started("long")
+    let_pass(5 * LEASE)
+    site.open("long")
+    drained()
+    for runner in runners:
+        beats_again(runner)
+        assert "Took over" not in runner.log
+    assert site.starts("long") == [owner]
+    assert notes() == {str(owner): 1}
+
+
+@pytest.mark.parametrize(
+    "kind",
+    # On SQLite a frozen atomic job holds the only write lock, so nobody can take it over.
+    ["hold", pytest.param("hold_atomically", marks=only_on("postgresql", "mysql"))],
+)
+def test_a_frozen_runners_late_outcome_is_refused_and_it_goes_back_to_work(site, kind):
+    add(kind, ["contested"])
+    frozen = site.runner(LEASE=LEASE)
+    site.started("contested")
+    freeze(frozen)
+    heir = site.runner(LEASE=LEASE)
+    assert site.started("contested", 2) == heir.pid
+    claim = Job.objects.values_list("claim", "state").get()
+
+    site.open(frozen.pid)
+    frozen.signal(signal.SIGCONT)
+    frozen.wait_for_log("Refused the late outcome", timeout=30)
+    assert Job.objects.values_list("claim", "state").get() == claim
+    assert not notes()
+
+    site.open(heir.pid)
+    drained()
+    assert notes() == ({str(heir.pid): 1} if kind == "hold_atomically" else {})
+    assert heir.stop() == 0
+    add("mark", ["next"])
+    assert site.started("next") == frozen.pid
+    beating(frozen)
+
+
+@pytest.mark.parametrize("skew", [600, -600])
+def test_a_host_whose_clock_is_ten_minutes_off_steals_nothing_and_runs_nothing_early(site, skew):
+    add("hold", ["held"])
+    owner = site.runner("--threads", 1, host="a", LEASE=LEASE)
+    site.started("held")
+    later = enqueue("mark", {"name": "later"}, delay=300)
+    skewed = site.runner(host="b", LEASE=LEASE, env={"FAULTS_SKEW": skew})
+    due = dialects.current().now() + 1000
+    enqueue("mark", {"name": "soon"}, delay=1)
+    assert site.started("soon") == skewed.pid
+    assert dialects.current().now() >= due
+    beats_again(skewed, 4)
+    assert site.starts("held") == [owner.pid]
+    assert Job.objects.get(pk=later.id).state == "waiting"

@@ -1,0 +1,106 @@
+import os
+import random
+import signal
+import time
+
+import pytest
+from django.db import connection
+
+from porch_django.jobs import Rate, job
+from porch_django.models import Heartbeat, Job, Limit
+from porch_django.queue import dialects, limits, registry
+from tests.faults.site import NEVER, add, drained, let_pass, numbered
+from tests.waiting import wait_for
+
+pytestmark = pytest.mark.slow
+
+
+def test_the_slot_of_a_runner_that_dies_comes_free(site):
+    add("hold_a_slot", ["holder"], key="k")
+    runner = site.runner(LEASE=NEVER)
+    site.started("holder")
+    add("hold_a_slot", ["next"], key="k")
+    wait_for(Job.objects.filter(state="waiting", limit_id__gt=0).exists)
+    runner.kill()
+    site.open("holder")
+    site.open("next")
+    site.runner(LEASE=NEVER)
+    drained()
+    assert sorted(site.values("end")) == ["holder", "next"]
+
+
+def test_four_runners_under_kills_exceed_no_limit_and_leak_no_slot(site):
+    choose, killed = random.Random(2), set()
+    site.runner("--processes", 4)
+    wait_for(lambda: Heartbeat.objects.count() == 4)
+    names = []
+    for batch in range(8):
+        names += numbered(8, f"paced {batch} ")
+        add("ten_a_half_second", names[-8:])
+        for key in "ab":
+            names += numbered(15, f"{key} {batch} ")
+            add("two_at_once", names[-15:], key=key)
+        site.started(f"a {batch} {choose.randrange(8)}")
+        victim = wait_for(lambda: [p for _, p in site.events("slot") if p not in killed])[-1]
+        os.kill(victim, signal.SIGKILL)
+        killed.add(victim)
+    drained()
+    assert set(site.values("start")) == set(names)
+    assert site.events("excess") == []
+    assert set(site.values("slot")) == {0, 1}
+    starts = sorted(site.values("paced"))
+    assert min(later - first for first, later in zip(starts, starts[10:], strict=False)) >= 0.5
+
+    # Were a slot leaked, one job at a time would get through, and the second slot stay unused.
+    before = len(site.events("slot"))
+    add("two_at_once", numbered(30, "after"), key="a")
+    drained()
+    assert set(site.values("slot")[before:]) == {0, 1}
+
+
+def test_the_extra_time_that_a_slow_database_gets_to_start_a_job_puts_off_the_next(db):
+    @job("hourly", rate=Rate(1, per=3600, key="{name}"))
+    def hourly(name):
+        pass
+
+    def slowly(execute, sql, *rest):
+        let_pass(1.2 if "'running'" in sql and sql.startswith("UPDATE") else 0)
+        return execute(sql, *rest)
+
+    database = dialects.current()
+    admission = limits.Admission(1, ("default", "hourly"), registry.get("hourly"))
+    hourly.enqueue("slow")
+    with connection.execute_wrapper(slowly):
+        admission.claim(database, 1)
+    hourly.enqueue("next")
+    [claim] = admission.claim(database, 1)
+    now = database.now()
+    latest_start = now + (claim.start_by - time.monotonic()) * 1000
+    assert Limit.objects.latest("next_start").next_start - latest_start > 3600_000 - 100
+
+
+def test_a_hundred_thousand_held_jobs_cost_other_keys_and_an_idle_runner_few_queries(site):
+    add("hold_a_slot", ["holder", *numbered(100_000)], key="crowded")
+    site.runner(env={"FAULTS_QUERIES": 1}, POLL_INTERVAL=NEVER, LEASE=NEVER)
+    site.started("holder")
+    wait_for(lambda: not Job.objects.filter(state="waiting", limit_id=0).exists(), 120)
+
+    def queries_until(condition):
+        before = len(site.events("query"))
+        condition()
+        return len(site.events("query")) - before
+
+    def next_review():
+        reviews = Limit.objects.values_list("review_at", flat=True)
+        wait_for(reviews.filter(review_at__gt=reviews.get()).exists)
+
+    def run_another_key():
+        add("hold_a_slot", ["other"], key="quiet")
+        site.started("other")
+
+    next_review()
+    assert queries_until(next_review) < 50
+    assert queries_until(run_another_key) < 50
+    site.open("holder")
+    site.started("0")
+    assert site.values("start") == ["holder", "other", "0"]

@@ -1,0 +1,104 @@
+import os
+import signal
+from collections import Counter
+
+import pytest
+
+from porch_django.models import Heartbeat, Job
+from porch_django.queue import failures
+from tests.faults.site import NEVER, add, drained, notes, numbered
+from tests.processes import is_running
+from tests.waiting import wait_for
+
+pytestmark = pytest.mark.slow
+
+
+def pids(count, without=None):
+    beats = Heartbeat.objects.exclude(pid=without).values_list("pid", flat=True)
+    return wait_for(lambda: len(found := list(beats.all())) == count and found, what="children")
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
+def test_a_child_that_ends_is_replaced(site, number):
+    site.runner("--processes", 2)
+    ended, spared = pids(2)
+    os.kill(ended, number)
+    assert spared in pids(2, without=ended)
+
+
+def test_a_child_is_recycled_after_max_jobs(site):
+    add("mark", names := numbered(35))
+    site.runner("--processes", 2, "--max-jobs", 5)
+    drained()
+    assert Counter(site.values("start")) == Counter(names)
+    assert max(Counter(pid for _, pid in site.events("start")).values()) == 5
+
+
+def test_a_process_whose_handler_ignores_its_timeout_is_replaced(site):
+    add("ignore_timeout", ["deaf"])
+    site.runner("--processes", 1)
+    stuck = site.started("deaf")
+    job = wait_for(Job.objects.filter(state="failed").first)
+    assert (job.attempts, job.crashes) == (1, 0)
+    assert "past its timeout" in failures.load(job.errors)[-1].message
+    add("mark", ["next"])
+    assert site.started("next") != stuck
+    assert not is_running(stuck)
+
+
+def test_a_neighbour_of_a_job_that_ignores_its_timeout_is_charged_nothing(site):
+    add("ignore_timeout", ["deaf"])
+    add("hold", ["neighbour"])
+    site.runner("--processes", 1, SHUTDOWN_GRACE=0.1)
+    site.started("neighbour", 2)
+    assert Job.objects.values_list("attempts", "crashes").get(kind="hold") == (0, 0)
+
+
+def test_a_process_whose_handler_lets_no_other_thread_run_is_replaced(site):
+    add("seize_interpreter", ["greedy"])
+    site.open("greedy")
+    site.runner("--processes", 1, LEASE=1, SHUTDOWN_GRACE=0)
+    stuck = site.started("greedy")
+    wait_for(lambda: not is_running(stuck), what="the process to be replaced")
+
+
+def test_children_do_not_outlive_a_killed_supervisor(site):
+    supervisor = site.runner("--processes", 2, SHUTDOWN_GRACE=NEVER)
+    children = pids(2)
+    add("hold", ["long"])
+    site.started("long")
+    supervisor.kill()
+    wait_for(lambda: not any(map(is_running, children)), what="the children to end")
+    site.runner(LEASE=NEVER)
+    site.started("long", 2)
+    assert Job.objects.get().attempts == 0
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+def test_a_signal_to_the_whole_group_counts_once(site, number):
+    supervisor = site.runner("--processes", 2, SHUTDOWN_GRACE=NEVER)
+    children = pids(2)
+    add("hold", ["long"])
+    busy = site.started("long")
+    supervisor.signal_group(number)
+    wait_for(lambda: list(filter(is_running, children)) == [busy], what="the idle child to end")
+    wait_for(Heartbeat.objects.filter(pid=busy, stopping=True).exists)
+    site.open("long")
+    assert supervisor.wait() == 0
+    assert site.events("end") == [("long", busy)]
+    assert not Job.objects.exists()
+    assert supervisor.log.count("Runner started") == 2
+
+
+def test_a_child_that_cannot_answer_a_signal_is_killed_after_the_grace(site):
+    supervisor = site.runner("--processes", 1, SHUTDOWN_GRACE=0)
+    [child] = pids(1)
+    os.kill(child, signal.SIGSTOP)
+    assert supervisor.stop() == 0
+    assert not is_running(child)
+
+
+def test_once_with_processes_runs_what_is_due_and_exits(site):
+    add("write", names := numbered(200))
+    assert site.runner("--once", "--processes", 2).wait() == 0
+    assert notes() == Counter(names)
