@@ -3,7 +3,8 @@
 from pathlib import Path
 
 import pytest
-from django.db import DatabaseError, connections, transaction
+from django.apps import apps
+from django.db import DatabaseError, connections, models, transaction
 from django.dispatch import Signal
 
 from porch_django import internals
@@ -93,3 +94,11 @@ def test_the_reloader_waits_for_a_change_after_its_child_fails(monkeypatch):
     with pytest.raises(SystemExit, match="0"):
         internals.run_reloading(print)
     assert (statuses, changes) == ([], [1])
+
+
+def test_a_model_can_stay_out_of_the_projects_registry():
+    class Unlisted(models.Model):  # noqa: DJ008
+        class Meta(internals.unlisted_model_meta()):
+            app_label = "porch"
+
+    assert Unlisted not in apps.get_models()

@@ -1,3 +1,28 @@
-from porch_django.admin.flag import FlagAdmin
+"""porch's pages in Django's admin. Importing this puts them on the default site."""
 
-__all__ = ["FlagAdmin"]
+from django.contrib import admin
+
+from porch_django.admin.flag import FlagAdmin
+from porch_django.admin.job_pages import JobAdmin
+from porch_django.admin.overview import Overview, OverviewAdmin
+from porch_django.admin.results import ResultAdmin
+from porch_django.admin.schedules import ScheduleAdmin
+from porch_django.models import Flag, Job, KeptResult, Schedule
+
+__all__ = ["register"]
+
+
+def register(site: admin.AdminSite) -> None:
+    """Put all of porch's pages on a site. A page that it already has is left as it is."""
+    for model, page in (
+        (Overview, OverviewAdmin),
+        (Job, JobAdmin),
+        (Schedule, ScheduleAdmin),
+        (KeptResult, ResultAdmin),
+        (Flag, FlagAdmin),
+    ):
+        if not site.is_registered(model):
+            site.register(model, page)
+
+
+register(admin.site)

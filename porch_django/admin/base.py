@@ -1,0 +1,106 @@
+"""What porch's pages share."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from django.contrib import admin
+from django.contrib.admin.models import CHANGE, LogEntry
+from django.contrib.contenttypes.models import ContentType
+from django.core.exceptions import PermissionDenied
+from django.core.paginator import Page, Paginator
+from django.db.models import Model
+from django.http import HttpRequest
+from django.template.response import TemplateResponse
+from django.urls import URLPattern, path, reverse
+from django.utils.http import urlencode
+
+if TYPE_CHECKING:
+    _ModelAdmin, _Paginator = admin.ModelAdmin[Any], Paginator[Any]
+else:
+    _ModelAdmin, _Paginator = admin.ModelAdmin, Paginator
+
+
+def may(request: HttpRequest, *codenames: str) -> bool:
+    """Whether the user has any of these permissions."""
+    return any(request.user.has_perm(f"porch.{codename}") for codename in codenames)
+
+
+def require(allowed: bool) -> None:
+    if not allowed:
+        raise PermissionDenied
+
+
+def log(
+    request: HttpRequest,
+    model: type[Model],
+    subject: str,
+    message: str,
+    *,
+    pk: int | None = None,
+    flag: int = CHANGE,
+) -> None:
+    LogEntry.objects.create(
+        user_id=request.user.pk,
+        content_type=ContentType.objects.get_for_model(model),
+        object_id=pk,
+        object_repr=subject[:200],
+        action_flag=flag,
+        change_message=message,
+    )
+
+
+class IdsFirstPaginator(_Paginator):
+    """Finds a page in an index, and only then reads and annotates its rows."""
+
+    def page(self, number: int | str) -> "Page[Any]":
+        page: Any = super().page(number)
+        rows: Any = self.object_list
+        page.object_list = rows.filter(pk__in=list(page.object_list.values_list("pk", flat=True)))
+        return page  # type: ignore[no-any-return]
+
+
+class ReadOnlyAdmin(_ModelAdmin):
+    """Django's own forms and its delete action are shut. Changes go through the queue."""
+
+    change_list_template = "admin/porch/list.html"
+    list_per_page = 50
+    paginator = IdsFirstPaginator
+    show_facets = admin.ShowFacets.NEVER
+    show_full_result_count = False
+    sortable_by = ()
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return False
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> Any:
+        title = str(self.opts.verbose_name_plural).capitalize()
+        return super().changelist_view(request, {"title": title, **(extra_context or {})})
+
+    def url(self, name: str, *args: object, **query: str) -> str:
+        address = reverse(f"admin:porch_{name}", args=args, current_app=self.admin_site.name)
+        return f"{address}?{urlencode(query)}" if query else address
+
+    def render(
+        self, request: HttpRequest, template: str, context: Mapping[str, Any]
+    ) -> TemplateResponse:
+        request.current_app = self.admin_site.name
+        shared = {"opts": self.opts, "has_view_permission": True, "subtitle": None}
+        return TemplateResponse(
+            request,
+            f"admin/porch/{template}.html",
+            {**self.admin_site.each_context(request), **shared, **context},
+        )
+
+
+class SinglePageAdmin(ReadOnlyAdmin):
+    """Has only `changelist_view`, which it writes itself."""
+
+    def get_urls(self) -> list[URLPattern]:
+        view = self.admin_site.admin_view(self.changelist_view)
+        return [path("", view, name=f"porch_{self.opts.model_name}_changelist")]

@@ -1,0 +1,85 @@
+"""Small pieces of pages. Everything that goes into them is escaped."""
+
+from dataclasses import dataclass
+
+from django.conf import settings
+from django.utils import formats, timezone
+from django.utils.html import format_html
+
+from porch_django import clock
+from porch_django.queue import failures, payloads, wording
+from porch_django.queue.findings import Finding
+
+VALUE_CHARS = 10_000
+_ARGUMENTS_SHOWN = 200
+_LAST_STAMP = 253_370_764_800_000  # The year 9999, where datetime ends.
+
+
+def local(stamp: int, pattern: str) -> str:
+    moment = clock.to_datetime(stamp)
+    zone = timezone.get_current_timezone() if settings.USE_TZ else timezone.get_default_timezone()
+    return formats.date_format(moment.astimezone(zone), pattern)
+
+
+def when(stamp: object, now: int) -> str:
+    """Such as "in 4 min", with the exact time on hover."""
+    if stamp is None:
+        return "-"
+    text = wording.relative(stamp, now)
+    if not (isinstance(stamp, int) and 0 <= stamp < _LAST_STAMP):
+        return text
+    iso, exact = clock.to_datetime(stamp).isoformat(), local(stamp, "Y-m-d H:i:s T")
+    return format_html('<time datetime="{}" title="{}">{}</time>', iso, exact, text)
+
+
+def badge(label: object, tone: str) -> str:
+    return format_html('<span class="porch-badge porch-{}">{}</span>', tone, label)
+
+
+def status_badge(finding: Finding) -> str:
+    return badge(finding.label, "bad" if finding.stuck else finding.status.value)
+
+
+def code(text: str) -> str:
+    return format_html('<code class="porch-code">{}</code>', text) if text else ""
+
+
+def error_line(failure: failures.Failure | None) -> str:
+    return code(wording.shortened(str(failure), 160)) if failure else ""
+
+
+@dataclass(frozen=True, slots=True)
+class Arguments:
+    """A payload by name or, where that can't be done, as it is stored."""
+
+    named: list[tuple[str, str]]
+    raw: str = ""
+    problem: str = ""
+
+    @classmethod
+    def of(cls, payload: str) -> "Arguments":
+        raw = wording.shortened(payload, VALUE_CHARS)
+        try:
+            arguments = payloads.decode(payload)
+            if len(arguments) > _ARGUMENTS_SHOWN:
+                return cls([], raw)
+            return cls([(wording.shortened(k, 200), shown(v)) for k, v in arguments.items()])
+        except (payloads.BadPayload, RecursionError) as error:
+            return cls([], raw, wording.shortened(str(error), 300))
+
+
+def shown(value: object) -> str:
+    return wording.shortened(wording.value(value, indent=2), VALUE_CHARS)
+
+
+def attempts(errors: str | None, now: int) -> list[dict[str, object]]:
+    """The recorded failures, newest first."""
+    return [
+        {
+            "number": failure.attempt,
+            "when": when(failure.at, now) if failure.at else "",
+            "summary": wording.shortened(str(failure), VALUE_CHARS),
+            "traceback": wording.shortened(str(failure.traceback), VALUE_CHARS),
+        }
+        for failure in reversed(failures.load(errors))
+    ]

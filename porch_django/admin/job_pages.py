@@ -1,0 +1,174 @@
+"""The list of jobs, and each job's page."""
+
+from typing import Any
+
+from django.contrib import admin, messages
+from django.contrib.admin.helpers import ACTION_CHECKBOX_NAME
+from django.core.exceptions import PermissionDenied
+from django.db.models import Count, Max, Q, QuerySet, Value
+from django.http import HttpRequest, HttpResponse, HttpResponseRedirect, QueryDict
+from django.utils.html import format_html
+from django.utils.translation import gettext_lazy as _
+
+from porch_django.admin import base, cells, filters, job_actions
+from porch_django.admin.job_actions import CANCEL, DISCARD, RETRY, RUN_NOW
+from porch_django.models import Job
+from porch_django.queue import findings, search, wording
+from porch_django.queue.diagnosis import all_jobs
+from porch_django.queue.findings import Finding
+
+_PAYLOAD_CHARS = 2**22
+_NAMED_BEFORE_DISCARDING = 10
+
+
+class JobAdmin(base.ReadOnlyAdmin):
+    actions = ["retry", "run_now", "cancel", "discard"]
+    list_display = ["job", "standing", "queue_name", "failed_runs", "enqueued"]
+    list_display_links = None
+    list_filter = [
+        filters.StuckFilter,
+        filters.StateFilter,
+        filters.QueueFilter,
+        filters.KindFilter,
+        filters.DepthFilter,
+    ]
+    ordering = ["-id"]
+    search_fields = ["kind"]  # Shows the box. `get_search_results` does the work.
+    search_help_text = _("By id, kind, arguments or error. “#12” finds only that job.")
+    sortable_by = ["job"]
+
+    def has_steer_permission(self, request: HttpRequest) -> bool:
+        return base.may(request, RETRY.permission)
+
+    def has_discard_permission(self, request: HttpRequest) -> bool:
+        return base.may(request, DISCARD.permission)
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Job]:
+        jobs = findings.examined(all_jobs(), filters.diagnosis_of(request))
+        return jobs.annotate(list_query=Value(self.get_preserved_filters(request)))
+
+    def get_search_results(
+        self, request: HttpRequest, queryset: QuerySet[Job], search_term: str
+    ) -> tuple[QuerySet[Job], bool]:
+        if not (text := search_term.strip()):
+            return queryset, False
+        pk = search.job_id(text)
+        if pk is not None and text.startswith("#"):
+            return queryset.filter(pk=pk), False
+        return filters.searched(request, queryset, text, Q() if pk is None else Q(pk=pk)), False
+
+    # Columns
+
+    @admin.display(description=_("job"), ordering="id")
+    def job(self, job: Any) -> str:
+        finding = Finding.of(job)
+        return format_html(
+            '<a class="porch-name" href="{}">{}</a>{}',
+            f"{self.url('job_change', job.pk)}?{job.list_query}".rstrip("?"),
+            finding.name,
+            cells.code(wording.call(finding.payload, 100)),
+        )
+
+    @admin.display(description=_("status"))
+    def standing(self, job: Job) -> str:
+        finding = Finding.of(job)
+        return format_html(
+            "{} {}{}{}",
+            cells.status_badge(finding),
+            finding.reason,
+            cells.error_line(finding.last_failure),
+            format_html('<span class="porch-advice">{}</span>', finding.advice),
+        )
+
+    @admin.display(description=_("queue"))
+    def queue_name(self, job: Job) -> str:
+        return job.queue
+
+    @admin.display(description=_("attempts"))
+    def failed_runs(self, job: Job) -> int:
+        return job.attempts
+
+    @admin.display(description=_("enqueued"))
+    def enqueued(self, job: Any) -> str:
+        return cells.when(job.enqueued_at, job.seen_at)
+
+    # Actions
+
+    @admin.action(description=_("Retry selected jobs"), permissions=["steer"])
+    def retry(self, request: HttpRequest, jobs: QuerySet[Job]) -> None:
+        RETRY.perform(request, jobs, request.GET.urlencode())
+
+    @admin.action(description=_("Run selected jobs now"), permissions=["steer"])
+    def run_now(self, request: HttpRequest, jobs: QuerySet[Job]) -> None:
+        RUN_NOW.perform(request, jobs, request.GET.urlencode())
+
+    @admin.action(description=_("Cancel selected running jobs"), permissions=["steer"])
+    def cancel(self, request: HttpRequest, jobs: QuerySet[Job]) -> None:
+        CANCEL.perform(request, jobs, request.GET.urlencode())
+
+    @admin.action(description=_("Discard selected jobs"), permissions=["discard"])
+    def discard(self, request: HttpRequest, jobs: QuerySet[Job]) -> HttpResponse | None:
+        # The answer covers only the jobs that the question did, not those enqueued since.
+        if (newest := search.job_id(request.POST.get("up_to", ""))) is not None:
+            DISCARD.perform(request, jobs.filter(pk__lte=newest), request.GET.urlencode())
+            return None
+        doomed = jobs.filter(state__in=DISCARD.states)
+        found = doomed.aggregate(count=Count("*"), newest=Max("pk"))
+        if not found["count"]:
+            messages.warning(request, DISCARD.refusal)
+            return None
+        named = [Finding.of(job) for job in doomed.order_by("-pk")[:_NAMED_BEFORE_DISCARDING]]
+        repeated = ("action", "select_across", ACTION_CHECKBOX_NAME)
+        fields = [(name, value) for name in repeated for value in request.POST.getlist(name)]
+        context = {
+            "title": _("Are you sure?"),
+            "original": DISCARD.label,
+            "count": found["count"],
+            "named": [(one.name, cells.code(wording.call(one.payload, 100))) for one in named],
+            "more": found["count"] - len(named),
+            "fields": [*fields, ("up_to", str(found["newest"]))],
+        }
+        return self.render(request, "discard", context)
+
+    # One job
+
+    def change_view(
+        self, request: HttpRequest, object_id: str, form_url: str = "", extra_context: Any = None
+    ) -> HttpResponse:
+        base.require(self.has_view_permission(request))
+        diagnosis = filters.diagnosis_of(request)
+        one = all_jobs().filter(pk=search.job_id(object_id) or 0)
+        jobs = findings.examined(one, diagnosis, _PAYLOAD_CHARS)
+        kept_filters = QueryDict(request.GET.get("_changelist_filters", "")).urlencode()
+        to_list = HttpResponseRedirect(f"{self.url('job_changelist')}?{kept_filters}".rstrip("?"))
+        if request.method == "POST":
+            return self._act(request, jobs) or to_list
+        if (job := jobs.first()) is None:
+            messages.info(request, _("That job is gone: it succeeded, or was discarded."))
+            return to_list
+        finding, now = Finding.of(job), diagnosis.now
+        runner = next((r for r in diagnosis.runners if r.pk == job.runner_id), None)
+        context = {
+            "title": finding.name,
+            "original": finding.name,
+            "job": job,
+            "finding": finding,
+            "badge": cells.status_badge(finding),
+            "offered": job_actions.offered(request, job, now),
+            "arguments": cells.Arguments.of(finding.payload),
+            "attempts": cells.attempts(job.errors, now),
+            "enqueued": cells.when(job.enqueued_at, now),
+            "started": job.started_at and cells.when(job.started_at, now),
+            "runner": runner,
+            "heartbeat": runner and cells.when(min(runner.beat_at, now), now),
+        }
+        return self.render(request, "job", {**context, **(extra_context or {})})
+
+    def _act(self, request: HttpRequest, jobs: QuerySet[Job]) -> HttpResponse | None:
+        action = job_actions.BY_NAME.get(request.POST.get("action", ""))
+        if action is None or not base.may(request, action.permission):
+            raise PermissionDenied
+        if action is DISCARD:
+            return self.discard(request, jobs)
+        action.perform(request, jobs)
+        return None

@@ -1,0 +1,104 @@
+"""Kept results, to read only."""
+
+from typing import Any
+
+from django.contrib import admin, messages
+from django.db.models import BigIntegerField, Q, QuerySet, Value
+from django.db.models.functions import Left
+from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
+from django.utils.html import format_html
+from django.utils.translation import gettext_lazy as _
+
+from porch_django.admin import base, cells, filters
+from porch_django.models import KeptResult
+from porch_django.queue import dialects, failures, payloads, search, wording
+
+
+class ResultAdmin(base.ReadOnlyAdmin):
+    actions = None
+    actions_on_bottom = False
+    list_display = ["job", "outcome", "queue_name", "finished"]
+    list_display_links = None
+    list_filter = ["status", filters.QueueFilter, filters.KindFilter, filters.DepthFilter]
+    ordering = ["-id"]
+    search_fields = ["kind"]  # Shows the box. `get_search_results` does the work.
+    search_help_text = _("By result id, kind, arguments or error.")
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[KeptResult]:
+        db = dialects.current()
+        results = KeptResult.objects.using(db.alias).defer("payload", "value")
+        return results.annotate(
+            payload_head=Left("payload", 2000),
+            value_head=Left("value", 2000),
+            seen_at=Value(db.now(), BigIntegerField()),
+        )
+
+    def get_search_results(
+        self, request: HttpRequest, queryset: QuerySet[KeptResult], search_term: str
+    ) -> tuple[QuerySet[KeptResult], bool]:
+        if not (text := search_term.strip()):
+            return queryset, False
+        if (exact := queryset.filter(result_id=text)).exists():
+            return exact, False
+        return filters.searched(request, queryset, text, Q()), False
+
+    @admin.display(description=_("job"))
+    def job(self, result: Any) -> str:
+        return format_html(
+            '<a class="porch-name" href="{}">{}</a>{}',
+            self.url("keptresult_change", result.pk),
+            wording.name_of(result.kind),
+            cells.code(wording.call(result.payload_head, 100)),
+        )
+
+    @admin.display(description=_("outcome"))
+    def outcome(self, result: Any) -> str:
+        if result.status == "failed":
+            detail = cells.error_line(next(reversed(failures.load(result.errors)), None))
+        else:
+            detail = cells.code(wording.shortened(result.note or _returned(result.value_head), 100))
+        return format_html("{}{}", _badge(result), detail)
+
+    @admin.display(description=_("queue"))
+    def queue_name(self, result: KeptResult) -> str:
+        return result.queue
+
+    @admin.display(description=_("finished"))
+    def finished(self, result: Any) -> str:
+        return cells.when(result.finished_at, result.seen_at)
+
+    def change_view(
+        self, request: HttpRequest, object_id: str, form_url: str = "", extra_context: Any = None
+    ) -> HttpResponse:
+        base.require(self.has_view_permission(request) and request.method != "POST")
+        db = dialects.current()
+        result = KeptResult.objects.using(db.alias).filter(pk=search.job_id(object_id) or 0).first()
+        if result is None:
+            messages.info(request, _("That result is no longer kept."))
+            return HttpResponseRedirect(self.url("keptresult_changelist"))
+        now, name = db.now(), wording.name_of(result.kind)
+        context = {
+            "title": name,
+            "original": name,
+            "result": result,
+            "badge": _badge(result),
+            "value": wording.shortened(_returned(result.value, indent=2), cells.VALUE_CHARS),
+            "arguments": cells.Arguments.of(result.payload),
+            "attempts": cells.attempts(result.errors, now),
+            "enqueued": cells.when(result.enqueued_at, now),
+            "finished": cells.when(result.finished_at, now),
+            "took": result.started_at and wording.span(result.finished_at - result.started_at),
+        }
+        return self.render(request, "result", {**context, **(extra_context or {})})
+
+
+def _badge(result: KeptResult) -> str:
+    tone = "bad" if result.status == "failed" else "good"
+    return cells.badge(result.get_status_display().capitalize(), tone)
+
+
+def _returned(stored: str | None, indent: int | None = None) -> str:
+    try:
+        return wording.value(payloads.decode_value(stored), indent) if stored else ""
+    except (ValueError, RecursionError):
+        return stored or ""

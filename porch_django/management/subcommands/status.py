@@ -1,0 +1,102 @@
+import json
+from argparse import ArgumentParser
+from typing import Any
+
+from django.core.management.base import BaseCommand
+
+from porch_django.management import preflight, terminal
+from porch_django.queue import findings, overview, wording
+from porch_django.queue.diagnosis import STUCK
+
+HELP = "Show the queues, the runners and how many jobs are stuck."
+
+_STAGES = ("due", "scheduled", "held", "running", "failed")
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="For a monitoring script.")
+
+
+def handle(command: BaseCommand, **options: Any) -> None:
+    preflight.require_tables()
+    found = overview.take()
+    if options["json"]:
+        command.stdout.write(json.dumps(_document(found), indent=2))
+        return
+    for show in (_show_stuck, _show_queues, _show_runners):
+        show(command, found)
+
+
+def _document(found: overview.Overview) -> dict[str, object]:
+    """Scripts depend on these keys. Add to them, and never rename one."""
+    diagnosis = found.diagnosis
+    causes = {c.value: found.stuck[c].total() if c in found.stuck else 0 for c in STUCK}
+    return {
+        "stuck": {"total": found.stuck_count, **causes},
+        "queues": [
+            {
+                "name": queue.name,
+                "paused": queue.paused,
+                **{stage: getattr(queue, stage) for stage in _STAGES},
+                "longest_wait_seconds": (queue.longest_wait_ms or 0) / 1000,
+            }
+            for queue in found.queues
+        ],
+        "runners": [
+            {
+                "host": runner.host,
+                "pid": runner.pid,
+                "state": diagnosis.health_of(runner),
+                "heartbeat_age_seconds": max(diagnosis.now - runner.beat_at, 0) / 1000,
+                "threads": runner.threads,
+                "queues": runner.queues,
+                "running": found.claims[runner.pk].total(),
+            }
+            for runner in diagnosis.runners
+        ],
+    }
+
+
+def _show_stuck(command: BaseCommand, found: overview.Overview) -> None:
+    if not found.stuck:
+        command.stdout.write("Nothing is stuck.", command.style.SUCCESS)
+        return
+    headline = f"{terminal.jobs(found.stuck_count)} stuck. For more, run: manage.py porch stuck"
+    command.stdout.write(headline, command.style.ERROR)
+    for cause, lanes in found.stuck.items():
+        command.stdout.write(f"  {findings.LABELS[cause]}: {lanes.total():,}")
+
+
+def _show_queues(command: BaseCommand, found: overview.Overview) -> None:
+    rows = [
+        (
+            f"{queue.name} (paused)" if queue.paused else queue.name,
+            *(getattr(queue, stage) for stage in _STAGES),
+            "-" if queue.longest_wait_ms is None else wording.age(queue.longest_wait_ms),
+        )
+        for queue in found.queues
+    ]
+    if rows:
+        command.stdout.write("")
+        terminal.table(command, ["Queue", *map(str.capitalize, _STAGES), "Longest wait"], rows)
+
+
+def _show_runners(command: BaseCommand, found: overview.Overview) -> None:
+    diagnosis = found.diagnosis
+    rows = [
+        (
+            runner,
+            diagnosis.health_of(runner),
+            wording.relative(min(runner.beat_at, diagnosis.now), diagnosis.now),
+            runner.threads,
+            found.claims[runner.pk].total(),
+            ",".join(runner.queues or ["all"]),
+        )
+        for runner in diagnosis.runners
+    ]
+    command.stdout.write("")
+    if rows:
+        heads = ["Runner", "State", "Heartbeat", "Threads", "Running", "Queues"]
+        terminal.table(command, heads, rows)
+    if not diagnosis.live:
+        command.stdout.write("No runner is live. Start one with: manage.py runjobs")

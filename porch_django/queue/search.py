@@ -1,0 +1,62 @@
+"""Finding jobs by what a person types."""
+
+import json
+import re
+import unicodedata
+
+from django.db.models import Q
+from django.db.models.functions import Lower
+from django.db.models.lookups import Contains, In
+from django.utils.translation import gettext as _
+
+from porch_django.queue.wording import TASK_PREFIX
+
+MAX_CHARS = 200
+MAX_WORDS = 10
+
+_ID = re.compile(r"#?([0-9]{1,19})")
+_WORD = re.compile(r'(?<!\S)"([^"]+)"(?!\S)|(\S+)')
+
+
+def job_id(text: str) -> int | None:
+    match = _ID.fullmatch(text.strip())
+    return int(match[1]) if match and int(match[1]) < 2**63 else None
+
+
+def of_kind(name: str) -> Q:
+    """Whatever the case, and a task by its own name too."""
+    name = name.strip().lower()
+    return Q(In(Lower("kind"), [name, TASK_PREFIX + name]))
+
+
+def containing(text: str) -> Q:
+    """Rows with every word, or quoted phrase, in their kind, payload or errors."""
+    words = [phrase or word for phrase, word in _WORD.findall(text)]
+    if len(text) > MAX_CHARS or len(words) > MAX_WORDS:
+        limits = {"words": MAX_WORDS, "chars": MAX_CHARS}
+        raise ValueError(_("Search for at most %(words)d words and %(chars)d characters.") % limits)
+    found = Q()
+    for word in words:
+        anywhere = Q(Contains(Lower("kind"), word.lower()))
+        for spelling in _spellings(word):
+            anywhere |= Q(payload__icontains=spelling) | Q(errors__icontains=spelling)
+        # Lists show an argument as name=value.
+        if (name := word.partition("=")[0]) != word and name.isidentifier():
+            stored = json.dumps(word.partition("=")[2].rstrip(",").strip('"'))[1:-1]
+            for colon in ('":', '": ', '":"', '": "'):
+                anywhere |= Q(payload__icontains=f"{name}{colon}{stored}")
+        found &= anywhere
+    return found
+
+
+def _spellings(word: str) -> list[str]:
+    """porch stores JSON escapes, whose case no database can fold. Plain SQL may store the text."""
+    cases = {word}
+    if not word.isascii():
+        word = unicodedata.normalize("NFC", word)
+        cases |= {word, word.lower(), word.upper(), word.title()}
+    return sorted(cases | {json.dumps(case)[1:-1].lower() for case in cases if _escapes(case)})
+
+
+def _escapes(text: str) -> bool:
+    return json.dumps(text)[1:-1] != text

@@ -1,0 +1,58 @@
+"""Rows in every condition that an operator can meet."""
+
+import itertools
+
+from porch_django.models import Heartbeat, Job, Limit, Pause
+from porch_django.queue import dialects, failures
+
+MINUTE = 60_000
+_runner_ids = itertools.count(1)
+
+
+def now():
+    return dialects.current().now()
+
+
+def runner(*, silent_for=0, **columns):
+    defaults = {"host": "web-1", "pid": 4021, "threads": 4, "kinds": {"mail": None}}
+    return Heartbeat.objects.create(
+        **{"id": next(_runner_ids), "lease_ms": 10 * MINUTE, **defaults, **columns},
+        started_at=now() - 180 * MINUTE,
+        beat_at=now() - silent_for,
+    )
+
+
+def waiting(kind="mail", **columns):
+    return Job.objects.create(**{"kind": kind, "payload": "{}", **columns})
+
+
+def running(on, kind="mail", *, since=0, **columns):
+    claim = {"state": "running", "runner_id": on and on.pk, "claim": 1}
+    return waiting(kind, **{**claim, "started_at": now() - since, **columns})
+
+
+def errors(message, traceback="Traceback (most recent call last): ..."):
+    return failures.append(None, failures.Failure("builtins.OSError", message, traceback, 1, now()))
+
+
+def failed(kind="mail", message="no route to host", **columns):
+    return waiting(kind, **{"state": "failed", "attempts": 3, "errors": errors(message), **columns})
+
+
+def one_of_each():
+    """A job of every status, by that status."""
+    live, gone = runner(), runner(silent_for=11 * MINUTE, host="web-2")
+    Pause.objects.get_or_create(queue="imports")
+    Limit.objects.get_or_create(id=7, kind="mail", rule="rate")
+    return {
+        "unserved": waiting("renamed"),
+        "abandoned": running(gone),
+        "overrun": running(live, since=6 * MINUTE),
+        "overdue": waiting(due_at=now() - 6 * MINUTE),
+        "failed": failed(),
+        "running": running(live),
+        "due": waiting(),
+        "scheduled": waiting(not_before=now() + 4 * MINUTE + 50_000),
+        "held": waiting(limit_id=7, due_at=now() - 60 * MINUTE),
+        "paused": waiting(queue="imports", due_at=now() - 60 * MINUTE),
+    }

@@ -1,0 +1,93 @@
+import shutil
+
+import pytest
+
+from porch_django.jobs import job
+from porch_django.models import Job
+from tests.admin import rows
+from tests.waiting import wait_for
+
+pytestmark = pytest.mark.browser
+
+
+@pytest.fixture
+def page(live_server, admin_client, monkeypatch):
+    """The admin under a strict content security policy. A violation or script error fails."""
+    from playwright.sync_api import sync_playwright  # noqa: PLC0415 (not in the test extra)
+
+    # Playwright keeps an event loop in this thread, where the tests also use the ORM.
+    monkeypatch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "1")
+    cookie = {"name": "sessionid", "value": admin_client.session.session_key}
+    problems = []
+
+    def enforce(route):
+        response = route.fetch(max_redirects=0)
+        policy = {"content-security-policy": "default-src 'self'"}
+        route.fulfill(response=response, headers=response.headers | policy)
+
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        page = browser.new_page(base_url=live_server.url)
+        page.context.add_cookies([{**cookie, "url": live_server.url}])
+        page.route("**/admin/porch/**", enforce)
+        page.on("pageerror", problems.append)
+        page.on("console", lambda line: "Security Policy" in line.text and problems.append(line))
+        yield page
+        browser.close()
+    assert not problems
+
+
+def test_find_a_stuck_job_read_its_error_retry_it_and_see_it_go(start_runner, page):
+    outage, shipped = [True], []
+
+    @job("ship", max_attempts=1)
+    def ship(order_id):
+        if outage:
+            raise ConnectionError("the carrier is down")
+        shipped.append(order_id)
+
+    ref = ship.enqueue(order_id=42)
+    start_runner()
+    wait_for(Job.objects.filter(state="failed").exists)
+
+    page.goto("/admin/")
+    page.get_by_role("link", name="Overview").click()
+    page.get_by_text("1 job is stuck.").wait_for()
+    page.get_by_role("link", name="List stuck jobs").click()
+    page.get_by_role("link", name=f"ship #{ref.id}").click()
+    assert "ConnectionError: the carrier is down" in page.locator(".porch-block").inner_text()
+
+    outage.clear()
+    page.get_by_role("button", name="Retry").press("Enter")
+    page.get_by_text("Retried 1 job.").wait_for()
+    page.get_by_text("Nothing matches.").wait_for()
+    wait_for(lambda: not Job.objects.exists())
+    assert shipped == [42]
+
+
+def test_the_overview_refreshes_keeps_focus_and_owns_up_when_it_cannot(page):
+    rows.runner()
+    page.clock.install()
+    page.goto("/admin/porch/overview/")
+    page.get_by_role("button", name="Pause: default").focus()
+    rows.failed()
+    page.clock.fast_forward(5000)
+    page.get_by_text("1 job is stuck.").wait_for()
+    page.keyboard.press("Enter")
+    page.get_by_role("button", name="Resume: default").wait_for()
+
+    page.wait_for_load_state()
+    page.context.clear_cookies()
+    page.clock.fast_forward(5000)
+    assert "can't refresh" in page.get_by_role("alert").inner_text()
+
+
+def test_no_page_is_wider_than_a_phone(page):
+    rows.one_of_each()
+    long = rows.failed(
+        "shop." + "very_long_name_" * 10, "x" * 300, payload=f'{{"a": "{"y" * 300}"}}'
+    )
+    page.set_viewport_size({"width": 375, "height": 700})
+    for address in ("overview/", "job/", f"job/{long.pk}/change/", "schedule/", "keptresult/"):
+        page.goto(f"/admin/porch/{address}")
+        assert page.evaluate("document.documentElement.scrollWidth") <= 375, address
