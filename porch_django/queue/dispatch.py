@@ -46,7 +46,6 @@ class Dispatcher:
         self._queues = queues
         self._lanes: dict[str, dict[str, Definition]] = {}
         self._last_turn = ""
-        self._depths: dict[Lane, int] = {}
         self._admissions: dict[Lane, limits.Admission] = {}
         self._unknown: set[str] = set()
         self.moved = 0  # Jobs claimed or held back since the last look.
@@ -108,8 +107,11 @@ class Dispatcher:
         plain = {kind: count for kind, count in shares.items() if not kinds[kind].limited}
         claims = start.claim(db, self._runner_id, queue, plain) if plain else []
         if len(claims) < sum(plain.values()):
-            for kind in plain:
-                del kinds[kind]
+            got = Counter(claim.definition for claim in claims)
+            for kind, count in plain.items():
+                got[kinds[kind]] -= count
+                if got[kinds[kind]] < 0:
+                    del kinds[kind]
         for kind in shares.keys() - plain.keys():
             claims += self._admit(db, (queue, kind), shares[kind])
         if not kinds:
@@ -140,25 +142,17 @@ class Dispatcher:
         kinds = self._lanes[queue]
         if len(kinds) == 1:
             return {kind: room.fits(definition) for kind, definition in kinds.items()}
-        fair = 2 * room.jobs // len(kinds) + 1
-        depths = {
-            kind: min(self._depths.get((queue, kind), fair), room.fits(definition))
-            for kind, definition in kinds.items()
-        }
-        names, costs = list(kinds), [room.cost(definition) for definition in kinds.values()]
-        heads = sorted(db.peek(queue, depths))
-        for empty in set(range(len(names))) - {head[2] for head in heads}:
-            del kinds[names[empty]]
-        shares: Counter[str] = Counter()
-        time = room.time
-        for _, _, n in heads[: room.jobs]:
-            shares[names[n]] += 1
-            time -= costs[n]
-            # Past the last job seen of a lane, its next one could be due before any other.
-            if time <= 0 or shares[names[n]] == depths[names[n]] or len(shares) == MAX_LANES:
+        names = list(kinds)
+        depths = {kind: room.fits(definition) for kind, definition in kinds.items()}
+        heads = [names[position] for position in db.peek(queue, depths, room.jobs)]
+        if len(heads) < room.jobs:
+            for empty in kinds.keys() - heads:
+                del kinds[empty]
+        costs = {kind: room.cost(definition) for kind, definition in kinds.items()}
+        shares, time = Counter[str](), room.time
+        for kind in heads:
+            shares[kind] += 1
+            time -= costs[kind]
+            if time <= 0 or len(shares) == MAX_LANES:
                 break
-        # Look deeper into the lanes that gave most, whether kinds come mixed or in long runs.
-        for kind in kinds:
-            shallower = self._depths.get((queue, kind), fair) // 2
-            self._depths[queue, kind] = max(2 * shares[kind] + 2, shallower)
         return shares

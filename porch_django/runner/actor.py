@@ -114,7 +114,8 @@ class Actor:
             self._look(db)
         if room and self._dispatcher.has_lanes:
             self._claim(db, room)
-            return 0
+            # With a backlog at hand, claiming again at once would only make the batches small.
+            return _BUSY_STEP_SECONDS if len(self._pool.ready) > self._plan.threads else 0
         if not self._held and self._has_had_enough():
             self._pool.close()
             return 0
@@ -175,6 +176,7 @@ class Actor:
             if claim.start_by > start_by:
                 claim.start_by = start_by
         self._held.update(claims)
+        self._woken.clear()  # The next step comes soon, and is better spent on these.
         self._pool.submit(self._quarantine.sift(claims))
         if not self._dispatcher.has_lanes:
             # Make sure that nothing is left. If all that is left is locked, ask ever less often.

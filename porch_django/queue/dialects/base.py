@@ -233,8 +233,8 @@ class Dialect(ABC):
             f"{IN_ORDER} LIMIT {count:d}"
         )
 
-    def peek(self, queue: str, depths: Mapping[str, int]) -> Sequence[Row]:
-        """`(-priority, id, position in depths)` of the first jobs of each kind, without locks."""
+    def peek(self, queue: str, depths: Mapping[str, int], count: int) -> list[int]:
+        """The kinds of a queue's first jobs, in order, as positions in `depths`. Takes no locks."""
         heads = [
             f"SELECT * FROM ({self.lane_head(f'-priority AS r, id, {n} AS n', depth)}) AS head"
             for n, depth in enumerate(depths.values())
@@ -243,8 +243,9 @@ class Dialect(ABC):
         for start in range(0, len(kinds), MAX_LANES):
             part = slice(start, start + MAX_LANES)
             params = [value for kind in kinds[part] for value in (queue, kind)]
-            found += self.rows(" UNION ALL ".join(heads[part]), params)
-        return found
+            sql = f"{' UNION ALL '.join(heads[part])} ORDER BY r, id LIMIT {count:d}"
+            found += self.rows(sql, params)
+        return [row[2] for row in sorted(found)[:count]]
 
     def lock_lane(self, queue: str, kind: str, count: int) -> Sequence[Row]:
         """The first jobs of a lane, as `claim_columns`, or none while its queue is paused."""

@@ -58,9 +58,9 @@ class PostgreSQL(Dialect):
                 {IN_ORDER} LIMIT lane.size {lock}
             ) AS head"""
 
-    def peek(self, queue: str, depths: Mapping[str, int]) -> Sequence[Row]:
-        sql = self._heads("-priority::bigint, id, n - 1", "priority, id")
-        return self.rows(sql, (list(depths), list(depths.values()), queue))
+    def peek(self, queue: str, depths: Mapping[str, int], count: int) -> list[int]:
+        sql = f"SELECT ARRAY({self._heads('n - 1', 'priority, id')} {IN_ORDER} LIMIT {count:d})"
+        return list(self.rows(sql, (list(depths), list(depths.values()), queue))[0][0])
 
     def claim(self, queue: str, shares: Mapping[str, int], changes: str) -> Sequence[Row]:
         # With `id IN (...)` the planner may scan the table, or run the locking select twice.
