@@ -1,0 +1,164 @@
+"""What is measured, for which systems, and at what size."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+SERVERS = ("PostgreSQL", "MariaDB", "MySQL")
+DATABASES = ("SQLite", *SERVERS)
+IN_MEMORY = "in memory"
+
+# Each peer's databases, and a first guess at its rate.
+PEERS = {
+    "huey": (("SQLite", "PostgreSQL"), 1200),
+    "django-q2": (DATABASES, 600),
+    "django-tasks-db": (DATABASES, 200),
+    "procrastinate": (("PostgreSQL",), 300),
+    "pgqueuer": (("PostgreSQL",), 3000),
+}
+NOTIFY_PEERS = ("huey", "procrastinate", "pgqueuer")
+SYSTEMS = ("porch", "floor", *PEERS, "django-waffle", "locmemcache")
+
+
+@dataclass(frozen=True)
+class Case:
+    label: str
+    system: str
+    function: str  # In `benchmarks.measures`.
+    arguments: Mapping[str, object] = field(default_factory=dict)
+    sizes: Mapping[str, float] = field(default_factory=dict)  # Arguments that --scale shrinks.
+    # With a rate, `size` is set so that the case lasts `seconds`. Measured rates replace this one.
+    rate: float = 0
+    seconds: float = 2
+    databases: tuple[str, ...] = DATABASES
+    beside: str = ""  # A peer that is timed in the same process.
+
+
+@dataclass(frozen=True)
+class Measure:
+    title: str
+    cases: list[Case]
+    rounds: int = 3
+
+
+def _drain(kind: str, rate: float, label: str = "porch") -> Case:
+    return Case(label, "porch", "drains.drain", {"kind": kind}, rate=rate)
+
+
+def _peer_drains(kind: str) -> list[Case]:
+    return [
+        Case(name, name, "drains.drain", {"kind": kind}, rate=rate, databases=databases)
+        for name, (databases, rate) in PEERS.items()
+    ]
+
+
+def _enqueue(label: str, served: bool) -> Case:
+    return Case(label, "porch", "producers.enqueue", {"served": served}, rate=1500, seconds=1)
+
+
+def _wake(system: str, databases: tuple[str, ...]) -> Case:
+    return Case(system, system, "wake.latency", sizes={"size": 40}, databases=databases)
+
+
+def _runners(label: str, count: int) -> Case:
+    return Case(label, "porch", "scale.runners", {"count": count}, {"size": 160 * count})
+
+
+def _web(label: str, kind: str, rate: float) -> Case:
+    arguments = {"kind": kind}
+    return Case(label, "porch", "producers.web_writes", arguments, rate=rate, databases=("SQLite",))
+
+
+def _paired(system: str, function: str, peer: str) -> list[Case]:
+    return [Case("", system, function, sizes={"size": 31}, databases=(IN_MEMORY,), beside=peer)]
+
+
+MEASURES = {
+    "noop": Measure("No-op drain", [_drain("noop", 25_000), *_peer_drains("noop")]),
+    "insert": Measure(
+        "Jobs that each do one ORM insert",
+        [
+            _drain("insert", 2000),
+            Case("bare loop", "floor", "floors.create", rate=2000),
+            *_peer_drains("insert"),
+        ],
+    ),
+    "atomic": Measure(
+        "The same with atomic=True",
+        [_drain("atomic", 1200), Case("bare loop", "floor", "floors.create_and_delete", rate=1200)],
+    ),
+    "enqueue": Measure(
+        "One enqueue with its poke",
+        [
+            _enqueue("runner on another queue", served=False),
+            Case("objects.create", "floor", "floors.create", rate=2000, seconds=1),
+            _enqueue("runner running the jobs", served=True),
+        ],
+    ),
+    "bulk": Measure(
+        "Bulk enqueue",
+        [
+            Case("enqueue_many", "porch", "producers.enqueue_many", rate=60_000, seconds=1),
+            Case("bulk_create", "floor", "floors.bulk_create", rate=30_000, seconds=1),
+        ],
+    ),
+    "wake": Measure(
+        "Enqueue to handler start in another process",
+        [_wake("porch", DATABASES), *(_wake(peer, ("PostgreSQL",)) for peer in NOTIFY_PEERS)],
+    ),
+    "crowd": Measure(
+        "Drain of a crowded table",
+        [
+            Case("50 kinds in 10 queues", "porch", "scale.fifty_kinds", rate=15_000),
+            _drain("noop", 25_000, "plain"),
+            Case(
+                "behind a million rows",
+                "porch",
+                "scale.behind_blocked_rows",
+                sizes={"rows": 1_000_000},
+                rate=25_000,
+            ),
+        ],
+        rounds=1,
+    ),
+    "backlog": Measure(
+        "Drain of a long backlog",
+        [
+            Case("100,000 jobs", "porch", "scale.backlog", sizes={"size": 100_000}),
+            Case("a million jobs", "porch", "scale.backlog", sizes={"size": 1_000_000}),
+        ],
+        rounds=1,
+    ),
+    "runners": Measure(
+        "50 ms jobs",
+        [_runners("1 runner", 1), _runners("2 runners", 2), _runners("4 runners", 4)],
+        rounds=1,
+    ),
+    "web": Measure(
+        "Web writes during a full-speed drain",
+        [
+            _web("no-op jobs", "noop", 25_000),
+            _web("one-insert jobs", "insert", 2000),
+            _web("atomic jobs", "atomic", 1200),
+        ],
+    ),
+    "idle": Measure(
+        "Idle runner",
+        [
+            Case("porch", "porch", "idle.empty_queue", sizes={"seconds": 30}),
+            Case("bare Django", "floor", "floors.bare_process"),
+        ],
+        rounds=1,
+    ),
+    "held": Measure(
+        "100,000 jobs held behind one key",
+        [Case("porch", "porch", "idle.held_behind_one_key", sizes={"size": 100_000, "seconds": 6})],
+        rounds=1,
+    ),
+    "flags": Measure(
+        "Warm flag check, beside django-waffle",
+        _paired("django-waffle", "flags.checks", "django-waffle"),
+    ),
+    "cache": Measure(
+        "Cache, beside LocMemCache", _paired("floor", "cache.operations", "locmemcache")
+    ),
+}

@@ -1,0 +1,59 @@
+"""How fast one worker empties a queue that was filled before it started."""
+
+from collections.abc import Callable
+
+from django.db import connection
+
+from benchmarks import systems
+from benchmarks.measures import Figures
+from benchmarks.project import ledger
+from benchmarks.project.models import Row
+from benchmarks.workers import Worker
+
+
+def drain(size: int, kind: str) -> Figures:
+    queue = systems.current()
+    queue.fill(kind, size)
+    analyze()
+    with Worker(queue.worker(kind)) as worker:
+        rate = time_drain(worker, size, queue.pending)
+    if kind != "noop":
+        check_rows(size)
+    return {"rate": rate}
+
+
+def time_drain(
+    worker: Worker,
+    size: int,
+    pending: Callable[[], bool],
+    meanwhile: Callable[[int], None] = lambda n: None,
+) -> float:
+    """Jobs a second, from the first handler's start until the database shows none unfinished.
+
+    That leaves out the start of the process. `meanwhile` gets the job that is being waited for.
+    """
+    n = 0
+
+    def moved_on() -> float:
+        if n:
+            meanwhile(n)
+        return ledger.starts[n]
+
+    while n < size:
+        worker.wait_until(moved_on, f"job {n} of {size} to run", pause=0.005)
+        while n < size and ledger.starts[n]:
+            n += 1
+    ended = worker.wait_until(lambda: not pending(), "the jobs to be recorded as finished")
+    return size / (ended - min(ledger.starts[:size]))
+
+
+def check_rows(expected: int) -> None:
+    if (found := Row.objects.count()) != expected:
+        raise RuntimeError(f"Expected {expected} inserted rows, and found {found}.")
+
+
+def analyze() -> None:
+    """Give PostgreSQL's planner the statistics that it would have on a server in use."""
+    if connection.vendor == "postgresql":
+        with connection.cursor() as cursor:
+            cursor.execute("ANALYZE")

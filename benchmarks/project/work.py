@@ -1,0 +1,19 @@
+"""The bodies of the jobs, the same for every system."""
+
+from asgiref.sync import sync_to_async
+
+from benchmarks.project import ledger
+from benchmarks.project.models import Row
+
+
+def noop(n: int) -> None:
+    ledger.mark(n)
+
+
+def insert(n: int) -> None:
+    ledger.mark(n)
+    Row.objects.create(number=n)
+
+
+# Not `acreate`, which would put all of an async worker's inserts on one thread.
+ainsert = sync_to_async(insert, thread_sensitive=False)

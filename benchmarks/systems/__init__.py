@@ -1,0 +1,25 @@
+"""A module per job queue, each with the handlers `noop` and `insert` and the shape of `Queue`."""
+
+import os
+from importlib import import_module
+from typing import Protocol, cast
+
+NAME = os.environ.get("BENCH_SYSTEM", "")
+QUEUES = ("porch", "huey", "django-q2", "django-tasks-db", "procrastinate", "pgqueuer")
+
+
+class Queue(Protocol):
+    def worker(self, kind: str) -> list[str]:
+        """Python's arguments for one worker, set up as best suits this kind of job."""
+
+    def enqueue(self, kind: str, n: int) -> None: ...
+
+    def fill(self, kind: str, count: int) -> None:
+        """Enqueue the jobs numbered from 0, by the quickest means."""
+
+    def pending(self) -> bool:
+        """Whether the database still shows a job as unfinished."""
+
+
+def current() -> Queue:
+    return cast(Queue, import_module(f"{__name__}.{NAME.replace('-', '_')}"))

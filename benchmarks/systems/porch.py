@@ -1,0 +1,55 @@
+"""porch, with no setting changed."""
+
+import threading
+import time
+
+from django.db.models import Max
+
+from benchmarks.project import ledger, work
+from porch_django.jobs import Concurrency, job
+from porch_django.models import Job
+
+SLEEP_SECONDS = 0.05
+STUCK_KEY = "stuck"
+
+
+@job("sleep")
+def sleep(n: int) -> None:
+    ledger.mark(n)
+    time.sleep(SLEEP_SECONDS)
+
+
+@job("keyed", concurrency=Concurrency(1, key="{key}"))
+def keyed(n: int, key: str) -> None:
+    ledger.mark(n)
+    if key == STUCK_KEY:
+        threading.Event().wait()
+
+
+HANDLERS = {
+    "noop": job("noop")(work.noop),
+    "insert": job("insert")(work.insert),
+    "atomic": job("atomic", atomic=True)(work.insert),
+    "sleep": sleep,
+}
+FIFTY_KINDS = [job(f"kind{n}", queue=f"queue{n % 10}")(work.noop) for n in range(50)]
+
+
+def worker(kind: str) -> list[str]:
+    return ["-m", "django", "runjobs"]
+
+
+def enqueue(kind: str, n: int) -> None:
+    HANDLERS[kind].enqueue(n)
+
+
+def fill(kind: str, count: int) -> None:
+    HANDLERS[kind].enqueue_many({"n": n} for n in range(count))
+
+
+def last_id() -> int:
+    return int(Job.objects.aggregate(last=Max("pk"))["last"] or 0)
+
+
+def pending() -> bool:
+    return last_id() > 0

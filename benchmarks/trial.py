@@ -1,0 +1,51 @@
+"""One measurement, in a process and a database of its own."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+
+import django
+from django.core.management import call_command
+from django.utils.module_loading import import_string
+
+from benchmarks import databases
+from benchmarks.measures import Figures
+
+
+class TrialError(Exception):
+    pass
+
+
+def run(system: str, url: str, function: str, arguments: Mapping[str, object]) -> Figures:
+    with databases.throwaway(url) as database, tempfile.TemporaryDirectory() as folder:
+        environment = {
+            "DJANGO_SETTINGS_MODULE": "benchmarks.project.settings",
+            "BENCH_SYSTEM": system,
+            "BENCH_DATABASE_URL": database,
+            "TMPDIR": folder,  # Holds the ledger, the workers' output and porch's RUN_DIR.
+        }
+        child = subprocess.run(
+            [sys.executable, "-m", __name__, function, json.dumps(arguments)],
+            cwd=Path(__file__).parent.parent,
+            env=os.environ | environment,
+            capture_output=True,
+            text=True,
+        )
+    if child.returncode:
+        raise TrialError(child.stderr)
+    figures: Figures = json.loads(child.stdout.splitlines()[-1])
+    return figures
+
+
+def _main(function: str, arguments: str) -> None:
+    django.setup()
+    call_command("migrate", run_syncdb=True, verbosity=0)
+    print(json.dumps(import_string(f"benchmarks.measures.{function}")(**json.loads(arguments))))
+
+
+if __name__ == "__main__":
+    _main(*sys.argv[1:])
