@@ -110,7 +110,6 @@ class FlagAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
         self._require(bool(entry.row) or entry.declared or self.has_add_permission(request))
         with flag_transaction(flag_alias()):
             flag = writing.write(entry.name, columns, request.user.get_username())
-            flag.refresh_from_db()
             words = {"name": flag.name, "state": catalog.summarize(flag.state)}
             message = _("%(name)s is now %(state)s.") % words
             self.log_change(request, flag, message)

@@ -44,7 +44,7 @@ class Entry:
     def explain(self, actor: object) -> tuple[bool, str]:
         """Whether it is on for this actor, and why."""
         state = self.row.state if self.row else None
-        verdict = judge(self.name, state and Rule(self.name, state), actor)
+        verdict = judge(self.name, Rule(self.name, state) if state else None, actor)
         why = {
             Reason.NO_ROW: _("The flag has no row, so its default applies."),
             Reason.OFF: _("The flag is switched off, which wins over any rollout."),

@@ -10,7 +10,7 @@ from django.db import transaction
 from django.dispatch import receiver
 
 from porch_django.flags import drafts, history, store
-from porch_django.models.flag import Changes, Flag, flag_alias, flags_written, writing
+from porch_django.models.flag import Changes, Flag, flag_alias, flags_written, upsert, writing
 from porch_django.models.flag_state import clean_actors, clean_name, clean_percent, clean_segments
 from porch_django.signals import flag_changed
 
@@ -66,7 +66,7 @@ def write(name: str, columns: dict[str, Any], by: object) -> Flag:
     """Change only these columns, making the row if need be."""
     alias = flag_alias()
     with history.credited_to(by), writing(alias):
-        flag, _ = Flag.objects.update_or_create(name=name, defaults=columns)
+        flag = upsert(alias, name, columns)
         transaction.on_commit(store.warm, using=alias)
     return flag
 

@@ -1,5 +1,6 @@
 """The flag's row. Every way that the ORM has of writing one reports what it changed."""
 
+import secrets
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, ClassVar
@@ -123,6 +124,28 @@ def writing(alias: str) -> Iterator[None]:
             # SQLite waits for its write lock only in a transaction that has not read yet.
             models.QuerySet(Flag, using=alias).filter(pk=-1).update(on=models.F("on"))
         yield
+
+
+def upsert(alias: str, name: str, columns: dict[str, Any]) -> Flag:
+    """Change these columns, making the row if need be. Call it inside `writing`."""
+    rows = models.QuerySet(Flag, using=alias)
+    # Not `update_or_create`: on MySQL, those who lose the race to insert deadlock each other.
+    # This locks the row whether it is new or not, and the token tells which.
+    token = secrets.token_hex()
+    targeted = connections[alias].features.supports_update_conflicts_with_target
+    rows.bulk_create(
+        [Flag(name=name, description=token)],
+        update_conflicts=True,
+        update_fields=["name"],
+        unique_fields=["name"] if targeted else None,
+    )
+    flag = rows.select_for_update().get(name=name)
+    before = None if flag.description == token else flag.state
+    columns = columns if before else {"description": None, **columns}
+    rows.filter(pk=flag.pk).update(**columns)
+    vars(flag).update(columns)
+    flags_written.send(Flag, changes={name: (before, flag.state)}, raw=False)
+    return flag
 
 
 class Watch:

@@ -12,6 +12,14 @@ from django.utils.functional import SimpleLazyObject
 from porch_django import flags
 from porch_django.flags.overrides import override_flags
 from porch_django.flags.rules import bucket
+from porch_django.jobs import job
+from porch_django.testing import drain
+from tests.app.models import Note
+
+
+@job("flags.note_answer")
+def note_answer(user_id):
+    Note.objects.create(text=flags.is_on("banner", User.objects.get(pk=user_id)))
 
 
 def test_the_hash_is_frozen():
@@ -96,6 +104,9 @@ def test_every_way_of_asking_agrees(transactional_db, rf, staff):
     assert served(flags.required("banner")(lambda request: True)) is staff
     assert served(async_to_sync(async_view)) is staff
     assert async_to_sync(in_loop)() is staff
+    note_answer.enqueue(pk)
+    drain()
+    assert Note.objects.get().text == str(staff)
 
 
 @override_flags({"Banner": True, "other": True})

@@ -128,6 +128,7 @@ def test_threads_can_make_the_same_flag_at_once():
     writers = [loading.in_thread(lambda: flags.set("banner", True)) for _ in range(6)]
     assert [writer.result(30) for writer in writers] == [None] * 6
     assert history.entries().count() == 1
+    assert Flag.objects.get().description is None
 
 
 def test_reads_never_go_to_a_replica(settings, admin_client):

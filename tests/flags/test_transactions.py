@@ -6,6 +6,7 @@ from django.db import IntegrityError, connection, connections, transaction
 from django.test import TestCase
 
 from porch_django import flags
+from porch_django.admin.flag import FlagAdmin
 from porch_django.flags import drafts, store
 from porch_django.models import Flag
 from porch_django.signals import flag_changed
@@ -119,6 +120,18 @@ def test_the_signal_follows_the_commit_and_survives_a_bad_receiver():
         flag_changed.disconnect(good)
     on = flags.FlagState(True)
     assert heard == [("banner", None, on, True), ("banner", on, None, False)]
+
+
+@committing
+def test_atomic_requests(admin_client, monkeypatch):
+    monkeypatch.setitem(connection.settings_dict, "ATOMIC_REQUESTS", True)
+    assert not flags.is_on("banner")
+    admin_client.post("/admin/porch/flag/switch/", {"name": "banner", "on": 1})
+    assert flags.is_on("banner")
+    monkeypatch.setattr(FlagAdmin, "message_user", lambda *args: 1 / flags.is_on("banner"))
+    with pytest.raises(ZeroDivisionError):
+        admin_client.post("/admin/porch/flag/switch/", {"name": "banner", "on": 0})
+    assert flags.is_on("banner")
 
 
 class InsideTestCase(TestCase):
