@@ -128,7 +128,7 @@ def writing(alias: str) -> Iterator[None]:
 
 def upsert(alias: str, name: str, columns: dict[str, Any]) -> Flag:
     """Change these columns, making the row if need be. Call it inside `writing`."""
-    rows = models.QuerySet(Flag, using=alias)
+    rows: models.QuerySet[Flag] = models.QuerySet(Flag, using=alias)
     # Not `update_or_create`: on MySQL, those who lose the race to insert deadlock each other.
     # This locks the row whether it is new or not, and the token tells which.
     token = secrets.token_hex()
