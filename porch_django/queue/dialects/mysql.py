@@ -1,12 +1,15 @@
+import math
 import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from django.db import OperationalError
 
+from porch_django import conf
 from porch_django.queue.dialects.base import Dialect, Row, Survey, chunked, listed
 
 _BUSY = {1020, 1205, 1213}  # Row changed since the snapshot, lock timeout, deadlock.
+_LONGEST_WAIT_SECONDS = 24 * 3600
 _NO_SUCH_SAVEPOINT = 1305
 _MAY_BEGIN = re.compile(r"\s*(begin|start|set)\b", re.IGNORECASE)
 
@@ -27,7 +30,9 @@ class MySQL(Dialect):
         return timeouts | options | {"isolation_level": "read committed"}
 
     def prepare_control(self) -> None:
-        self.run("SET SESSION innodb_lock_wait_timeout = 1")
+        # A runner that froze or lost power inside a transaction would keep its locks for hours.
+        lease = math.ceil(min(conf.get().lease, _LONGEST_WAIT_SECONDS))
+        self.run(f"SET SESSION innodb_lock_wait_timeout = 1, SESSION wait_timeout = {lease:d}")
 
     def watch_transactions(self) -> None:
         # The driver doesn't expose the server's status, and asking after every job is too slow.

@@ -4,6 +4,7 @@ from typing import Any
 
 from django.db import InterfaceError
 
+from porch_django import clock, conf
 from porch_django.queue.dialects.base import IN_ORDER, READY, Dialect, NewJob, Placement, Row
 
 _IDLE, _UNKNOWN = 0, 4  # libpq's transaction statuses.
@@ -20,8 +21,15 @@ _LIVENESS = {
 
 
 class PostgreSQL(Dialect):
+    _control_settings: tuple[str, ...] = ()
+
     def control_options(self, options: dict[str, Any]) -> dict[str, Any]:
         return _LIVENESS | {k: v for k, v in options.items() if k != "isolation_level"}
+
+    def prepare_control(self) -> None:
+        # Or a runner that froze or lost power inside a transaction would keep its locks for hours.
+        lease_ms = min(clock.to_ms(conf.get().lease), 2**31 - 1)
+        self._control_settings = (f"idle_in_transaction_session_timeout = {lease_ms:d}",)
 
     def in_transaction(self) -> bool:
         status = self.connection.connection.info.transaction_status
@@ -35,8 +43,8 @@ class PostgreSQL(Dialect):
 
     def begin_writing(self, impatient: bool) -> None:
         # Never for the session, which a pooler may pass on to another client.
-        if impatient:
-            self.run("SET LOCAL lock_timeout = '1s'")
+        if settings := self._control_settings + (("lock_timeout = '1s'",) if impatient else ()):
+            self.run("; ".join(f"SET LOCAL {setting}" for setting in settings))
 
     def insert_row(self, sql: str, params: Sequence[Any]) -> int:
         return int(self.rows(f"{sql} RETURNING id", params)[0][0])
