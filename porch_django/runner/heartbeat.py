@@ -147,7 +147,8 @@ class Pulse:
                 self._life.release()
                 return
             except Exception as error:
-                if not self._link.is_busy(error):
+                # The connection may only have been dropped while idle, which is worth one more try.
+                if not self._link.is_busy(error) and self._link.failed(error):
                     break
         # Whoever finds the lock free clears up. It must not be free while a job's code runs.
         if not self._pool.runs():
