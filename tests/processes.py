@@ -24,10 +24,9 @@ class Child:
         self._log = log
         self._closed = False
         with log.open("ab") as file:
-            defaults = {"cwd": ROOT, "stdin": subprocess.DEVNULL, "stdout": file, "stderr": file}
-            self._process = subprocess.Popen(
-                args, env=env, start_new_session=True, **(defaults | popen)
-            )
+            popen = {"stdin": subprocess.DEVNULL, "stdout": file, "stderr": file, **popen}
+            popen.setdefault("cwd", ROOT)
+            self._process = subprocess.Popen(args, env=env, start_new_session=True, **popen)
         self.pid = self._process.pid
 
     @property
@@ -76,7 +75,10 @@ class Child:
 class Children:
     """Use it in a `with` block. At its end no child is left, and their logs are printed."""
 
-    def __init__(self, folder: Path, env: Mapping[str, object] | None = None) -> None:
+    def __init__(
+        self, folder: Path, env: Mapping[str, object] | None = None, *, quiet: bool = False
+    ) -> None:
+        self._quiet = quiet
         self._folder = folder
         self._env = {**os.environ, "PYTHONPATH": ROOT, "PYTHONUNBUFFERED": 1, **(env or {})}
         self.started: list[Child] = []
@@ -102,7 +104,7 @@ class Children:
         for child in self.started:
             child.close()
         for child in self.started:
-            if log := child.log:
+            if not self._quiet and (log := child.log):
                 print(f"--- process {child.pid}\n{log[-4000:]}")
 
 

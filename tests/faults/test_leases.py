@@ -15,6 +15,7 @@ from tests.faults.site import (
     notes,
     only_on,
 )
+from tests.waiting import wait_for
 
 pytestmark = pytest.mark.slow
 
@@ -76,6 +77,23 @@ def test_a_frozen_runners_late_outcome_is_refused_and_it_goes_back_to_work(site,
     add("mark", ["next"])
     assert site.started("next") == frozen.pid
     beating(frozen)
+
+
+@only_on("postgresql", "mysql")
+@pytest.mark.parametrize("locked", ["wf_limits", "not_before <="])
+def test_locks_of_a_runner_frozen_in_its_own_transaction_last_only_a_lease(site, locked):
+    """To the server, a host that loses power looks the same, for hours."""
+    enqueue("two_at_once", {"name": "blocked", "key": "k"}, delay=0.01)
+    frozen = site.runner(LEASE=LEASE, env={"FAULTS_FREEZE": locked})
+    wait_for(lambda: site.events("frozen"))
+    other = site.runner(LEASE=LEASE, POLL_INTERVAL=0.2)
+    assert site.started("blocked") == other.pid
+    drained()
+    assert other.stop() == 0
+    frozen.signal(signal.SIGCONT)
+    add("mark", ["next"])
+    drained()
+    assert site.values("start") == ["blocked", "next"]
 
 
 @pytest.mark.parametrize("skew", [600, -600])

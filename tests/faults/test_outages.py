@@ -1,6 +1,7 @@
 import pytest
 from django.db import connection
 
+from porch_django.models import Heartbeat
 from tests.faults.site import (
     NEVER,
     add,
@@ -33,6 +34,9 @@ def test_the_job_after_idle_connections_were_dropped_succeeds_at_once(site, new_
         add(kind, [name])
         drained()
         assert notes()[name] == 1
+    proxy.cut()
+    assert runner.stop() == 0
+    assert not Heartbeat.objects.exists()
     assert "ERROR" not in runner.log
 
 

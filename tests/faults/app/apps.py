@@ -1,6 +1,7 @@
 """What a test can change in a child, or learn from it, beyond its settings."""
 
 import os
+import signal
 import time
 from datetime import timedelta
 
@@ -32,8 +33,21 @@ def record_query(execute, sql, *rest):
     return execute(sql, *rest)
 
 
-def record_queries(connection, **kwargs):
-    connection.execute_wrappers.append(record_query)
+def freeze_holding_a_lock(execute, sql, params, many, context):
+    result = execute(sql, params, many, context)
+    locks = "FOR UPDATE" in sql or sql.startswith("INSERT")
+    if locks and context["connection"].in_atomic_block and os.environ["FAULTS_FREEZE"] in sql:
+        os.environ["FAULTS_FREEZE"] = "only once"
+        record("frozen", sql)
+        signal.raise_signal(signal.SIGSTOP)
+    return result
+
+
+def wrap_queries(connection, **kwargs):
+    if os.environ.get("FAULTS_QUERIES"):
+        connection.execute_wrappers.append(record_query)
+    if os.environ.get("FAULTS_FREEZE"):
+        connection.execute_wrappers.append(freeze_holding_a_lock)
 
 
 class FaultsConfig(AppConfig):
@@ -45,5 +59,4 @@ class FaultsConfig(AppConfig):
             clock.shift_ms = SharedShift()
         if skew := os.environ.get("FAULTS_SKEW"):
             skew_host_clock(int(skew))
-        if os.environ.get("FAULTS_QUERIES"):
-            connection_created.connect(record_queries)
+        connection_created.connect(wrap_queries)
