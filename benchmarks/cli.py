@@ -5,11 +5,12 @@ import sys
 from collections.abc import Collection
 from pathlib import Path
 
-from benchmarks import databases, machine, rounds, tables
+from benchmarks import chart, databases, machine, rounds, tables
 from benchmarks.catalog import IN_MEMORY, MEASURES, SYSTEMS
 from benchmarks.results import Results
 
 _HERE = Path(__file__).parent
+_CHART = "docs/images/performance.svg"
 _SMOKE_SCALE = 0.02
 
 
@@ -32,6 +33,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--smoke", action="store_const", dest="scale", const=_SMOKE_SCALE, help="Tiny sizes.")
     add("--results", type=Path, help="Default: benchmarks/results.json, or results-scaled.json.")
     add("--render", action="store_true", help="Measure nothing: print all tables, draw the chart.")
+    add("--chart", type=Path, help=f"Where --render draws. Default: {_CHART}.")
     return parser
 
 
@@ -66,13 +68,17 @@ def main() -> int:
     path = options.results or _HERE / (
         "results.json" if options.scale == 1 else "results-scaled.json"
     )
-    results = Results(path)
+    results, published = Results(path), options.scale == 1
     if options.render:
         if not path.exists():
             parser.error(f"There is no {path} yet. Run the benchmark first.")
         print(
             tables.report(results, MEASURES, tables.EVERYWHERE), tables.setup(results), sep="\n\n"
         )
+        image = options.chart or (_HERE.parent / _CHART if published else path.with_suffix(".svg"))
+        image.parent.mkdir(parents=True, exist_ok=True)
+        image.write_text(chart.draw(results))
+        print(f"The chart is in {image}.", file=sys.stderr)
         return 0
 
     results.setup |= machine.describe()

@@ -16,9 +16,10 @@ def drain(size: int, kind: str) -> Figures:
     queue.fill(kind, size)
     analyze()
     with Worker(queue.worker(kind)) as worker:
-        rate = time_drain(worker, size, queue.pending)
-    if kind != "noop":
-        check_rows(size)
+        # huey forgets a job as it takes it, so the last inserts may still be under way.
+        rows = 0 if kind == "noop" else size
+        rate = time_drain(worker, size, lambda: queue.pending() or Row.objects.count() < rows)
+    check_rows(rows)
     return {"rate": rate}
 
 

@@ -20,6 +20,7 @@ def checks(size: int) -> Figures:
     waffle.get_waffle_switch_model().objects.create(name="plain", active=True)
     waffle.get_waffle_flag_model().objects.create(name="rollout", percent=50)
     users = User.objects.bulk_create(User(username=f"user{n}") for n in range(_USERS))
+    # Requests are reused, in waffle's favour: it remembers a request's draw.
     requests = [HttpRequest() for _ in users]
     for request, user in zip(requests, users, strict=True):
         request.user = user
