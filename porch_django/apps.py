@@ -1,7 +1,11 @@
+import logging
 from importlib import import_module
+from typing import Any
 
 from django.apps import AppConfig
 from django.utils.module_loading import autodiscover_modules
+
+logger = logging.getLogger(__name__)
 
 
 class PorchConfig(AppConfig):
@@ -12,4 +16,14 @@ class PorchConfig(AppConfig):
 
     def ready(self) -> None:
         import_module("porch_django.checks")
-        autodiscover_modules("jobs")
+        import_module("porch_django.queue.registry").finders["task:"] = _find_task
+        autodiscover_modules("jobs", "flags")
+
+
+def _find_task(kind: str) -> Any:
+    """The task backend loads with the first task, so a project without tasks never pays for it."""
+    try:
+        return import_module("porch_django.task_backend.running").find(kind)
+    except Exception:
+        logger.exception("The task %r can't run in this process.", kind[:200])
+        return None

@@ -99,7 +99,7 @@ class Flag(models.Model):
         ]
 
     def __str__(self) -> str:
-        return self.name
+        return str(self.name)
 
     def save(self, *, using: str | None = None, **kwargs: Any) -> None:
         alias = using or flag_alias()

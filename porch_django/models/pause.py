@@ -17,4 +17,4 @@ class Pause(models.Model):
         default_permissions = ("change",)
 
     def __str__(self) -> str:
-        return self.queue
+        return str(self.queue)

@@ -21,4 +21,4 @@ class Schedule(models.Model):
         default_permissions = ("view", "change")
 
     def __str__(self) -> str:
-        return self.kind
+        return str(self.kind)
