@@ -4,10 +4,12 @@ from pathlib import Path
 
 import pytest
 from django.apps import apps
+from django.contrib import admin
 from django.db import DatabaseError, connections, models, transaction
 from django.dispatch import Signal
 
 from porch_django import internals
+from tests.task_backend import samples
 
 
 def test_a_signal_lists_its_receivers():
@@ -102,3 +104,28 @@ def test_a_model_can_stay_out_of_the_projects_registry():
             app_label = "porch"
 
     assert Unlisted not in apps.get_models()
+
+
+def test_a_change_list_takes_its_rows_from_elsewhere(rf, admin_user):
+    def fetch(matching, every, part, narrowed):
+        return [matching.count(), every.count(), part, narrowed]
+
+    class Users(admin.ModelAdmin):
+        list_filter, list_per_page = ["is_staff"], 1
+
+        def get_changelist(self, request):
+            return internals.paged_by(fetch, super().get_changelist(request))
+
+    for name in "ab":
+        type(admin_user).objects.create_user(name)
+    request = rf.get("/", {"is_staff__exact": 0, "p": 2})
+    request.user = admin_user
+    listing = Users(type(admin_user), admin.site).get_changelist_instance(request)
+    assert listing.result_list == [2, 3, slice(1, 2), True]
+
+
+def test_a_task_result_reads_its_return_value_from_a_private_field(settings):
+    settings.TASKS = samples.TASKS
+    result = samples.elsewhere.enqueue()
+    internals.set_return_value(result, "changed")
+    assert result.return_value == "changed"

@@ -1,0 +1,5 @@
+"""A backend for `django.tasks`, on porch's table and runner. See docs/tasks.md."""
+
+from porch_django.task_backend.backend import TaskBackend
+
+__all__ = ["TaskBackend"]

@@ -1,0 +1,118 @@
+"""The producer's side: enqueueing a task, and reading its result."""
+
+import secrets
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from django.core import checks
+from django.core.exceptions import ImproperlyConfigured
+from django.utils import timezone
+from django.utils.functional import cached_property
+
+from porch_django.queue import enqueue, names, registry, results
+from porch_django.queue.dialects.base import NewJob, Placement
+from porch_django.queue.options import whole_number
+from porch_django.task_backend import packages, rows
+from porch_django.task_backend.packages import PRIMARY, Package
+
+
+class TaskBackend(PRIMARY.backend_class):  # type: ignore[misc, name-defined]
+    supports_async_task = True
+    supports_defer = True
+    supports_get_result = True
+    supports_priority = True
+
+    @cached_property
+    def _package(self) -> Package:
+        """Each package makes its own instance of a backend, and doesn't say who is asking."""
+        return next((p for p in packages.in_use() if p.backends[self.alias] is self), PRIMARY)
+
+    @property
+    def task_class(self) -> Any:
+        return self._package.task_class
+
+    @property
+    def max_attempts(self) -> int:
+        value = self.options.get("MAX_ATTEMPTS", 1)
+        try:
+            return whole_number(int(value) if isinstance(value, str) else value, "it")
+        except (TypeError, ValueError):
+            raise ImproperlyConfigured(
+                f"TASKS[{self.alias!r}]['OPTIONS']['MAX_ATTEMPTS'] is {value!r}. "
+                "Use a whole number, 1 or more."
+            ) from None
+
+    def validate_task(self, task: Any) -> None:
+        package = packages.of(task) or self._package
+        package.backend_class.validate_task(self, task)
+        try:
+            registry.check_name(task.queue_name, "queue name")
+            names.check(packages.kind_of(task), "kind")
+        except (TypeError, ValueError) as error:
+            raise package.invalid_task(error) from None
+
+    def enqueue(self, task: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        """One INSERT, inside the caller's transaction."""
+        self.validate_task(task)
+        package, kind = packages.of(task) or self._package, packages.kind_of(task)
+        try:
+            rows.task_named(kind)
+        except rows.NotATask as error:
+            raise package.invalid_task(
+                f"{error} No runner would find it. Put @task on a function at the top level of an "
+                "importable module."
+            ) from None
+        result = package.base.TaskResult(
+            task=task,
+            id=secrets.token_hex(16),
+            status=package.base.TaskResultStatus.READY,
+            enqueued_at=timezone.now(),
+            started_at=None,
+            last_attempted_at=None,
+            finished_at=None,
+            args=[],
+            kwargs={},
+            backend=self.alias,
+            errors=[],
+            worker_ids=[],
+        )
+        args, kwargs = rows.as_json(result, [args, kwargs])
+        result = replace(result, args=args, kwargs=kwargs)
+        placement = enqueue.adjust(
+            Placement(task.queue_name, int(task.priority)), run_after=task.run_after
+        )
+        enqueue.insert(kind, placement, NewJob(rows.payload_of(result), None, result.id))
+        package.signals.task_enqueued.send(type(self), task_result=result)
+        return result
+
+    def get_result(self, result_id: str) -> Any:
+        row = results.row_of(result_id)
+        if row is None:
+            raise self._package.no_result(result_id)
+        try:
+            return rows.read(row, *rows.task_named(row.kind))
+        except rows.NotATask as error:
+            raise self._package.no_result(f"{result_id}: {error}") from error
+
+    def check(self, **kwargs: Any) -> list[checks.CheckMessage]:
+        # Where both packages run their checks, one report is enough.
+        return list(self._problems()) if self._package is PRIMARY else []
+
+    def _problems(self) -> Iterator[checks.CheckMessage]:
+        where = f"TASKS[{self.alias!r}]"
+        try:
+            self.max_attempts  # noqa: B018 (reading it checks it)
+        except ImproperlyConfigured as error:
+            yield checks.Error(str(error), id="porch.E101")
+        for queue in sorted(self.queues, key=str):
+            try:
+                registry.check_name(queue, "queue name")
+            except (TypeError, ValueError) as error:
+                yield checks.Error(f"{where}['QUEUES']: {error}", id="porch.E102")
+        for key in sorted(self.options.keys() - {"MAX_ATTEMPTS"}, key=str):
+            yield checks.Warning(
+                f"{where}['OPTIONS'] has the key {key!r}, which porch ignores.",
+                hint="The only option is 'MAX_ATTEMPTS'.",
+                id="porch.W101",
+            )
