@@ -1,0 +1,6 @@
+from porch_django import flags
+
+BANNER = flags.declare("banner", description="Announce free shipping at the top of the storefront.")
+STAFF_PICKS = flags.declare(
+    "staff-picks", description="Mark our favourite products. Roll it out by percentage of visitors."
+)

@@ -1,0 +1,46 @@
+import logging
+from datetime import timedelta
+
+from django.db import transaction
+from django.db.models import Count, Sum
+from django.utils import timezone
+
+from example_project.shop import carrier
+from example_project.shop.models import DailyReport, Order, Receipt, Shipment
+from example_project.shop.tasks import email_receipt
+from porch_django.jobs import GiveUp, Rate, job
+
+logger = logging.getLogger(__name__)
+
+
+@job("confirm", atomic=True)
+def confirm(order_id: int) -> None:
+    """With atomic=True, the receipt and the jobs that follow it are written exactly once."""
+    order = Order.objects.get(pk=order_id)
+    receipt = Receipt.objects.create(order=order)
+    book_shipment.enqueue(order_id=order_id)
+    if order.email:
+        email_receipt.enqueue(order_id=order_id)
+    transaction.on_commit(lambda: logger.info("Confirmed order %d: receipt %s.", order_id, receipt))
+
+
+@job("book_shipment", queue="carrier", rate=Rate(2, per=1), timeout=30)
+def book_shipment(order_id: int) -> None:
+    """The carrier allows two calls a second, however many runners we have.
+
+    No transaction covers a call to another service, so this may run twice and is safe to repeat.
+    """
+    order = Order.objects.select_related("product").get(pk=order_id)
+    if order.product.grams is None:
+        raise GiveUp(f"{order.product} has no weight. Enter one under Products, then retry.")
+    code = carrier.book(idempotency_key=order.reference, grams=order.product.grams * order.quantity)
+    Shipment.objects.get_or_create(order=order, defaults={"tracking_code": code})
+
+
+@job("nightly_report", cron="15 2 * * *")
+def nightly_report() -> None:
+    yesterday = timezone.localdate() - timedelta(days=1)
+    sales = Order.objects.filter(placed_at__date=yesterday).aggregate(
+        orders=Count("pk"), revenue=Sum("total", default=0)
+    )
+    DailyReport.objects.update_or_create(day=yesterday, defaults=sales)

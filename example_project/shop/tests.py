@@ -1,0 +1,124 @@
+"""Run these with `python manage.py test example_project`. They need no runner."""
+
+from datetime import timedelta
+from decimal import Decimal
+
+from django.core import mail
+from django.core.cache import cache
+from django.test import TestCase, override_settings
+from django.utils import timezone
+
+from example_project.shop import orders
+from example_project.shop.jobs import confirm, nightly_report
+from example_project.shop.models import DailyReport, Order, Product, Receipt, Shipment
+from porch_django import flags
+from porch_django.jobs import GiveUp
+from porch_django.testing import drain, enqueued, override_flags
+
+
+class ShopTestCase(TestCase):
+    @classmethod
+    def setUpTestData(cls):
+        cls.mug = Product.objects.create(
+            slug="mug", name="Mug", price=Decimal("12.50"), grams=300, staff_pick=True
+        )
+
+    def setUp(self):
+        cache.clear()
+
+
+class OrderTests(ShopTestCase):
+    def test_an_order_is_confirmed_by_its_job(self):
+        page = self.client.post("/", {"product": "mug", "quantity": 2}).url
+        self.assertEqual(enqueued(confirm), [{"order_id": Order.objects.get().pk}])
+        self.assertNotContains(self.client.get(page), "Receipt R-")
+        drain()
+        self.assertContains(self.client.get(page), f"Receipt {Receipt.objects.get()}")
+
+    def test_the_receipt_is_mailed(self):
+        orders.place(self.mug, 2, "shopper@example.com")
+        drain()
+        [message] = mail.outbox
+        self.assertEqual(message.to, ["shopper@example.com"])
+        self.assertIn("$25.00", message.body)
+
+    def test_calls_to_the_carrier_are_spread_out(self):
+        for _ in range(20):
+            orders.place(self.mug, 1)
+        drain()
+        self.assertLess(Shipment.objects.count(), 20)
+        drain(until=timezone.now() + timedelta(minutes=1))
+        self.assertEqual(Shipment.objects.count(), 20)
+
+    def test_a_product_without_a_weight_cannot_be_shipped(self):
+        Product.objects.update(grams=None)
+        orders.place(self.mug, 1)
+        with self.assertLogs("porch_django"), self.assertRaisesMessage(GiveUp, "has no weight"):
+            drain()
+
+    def test_the_nightly_report_sums_up_yesterday(self):
+        orders.place(self.mug, 2)
+        Order.objects.update(placed_at=timezone.now() - timedelta(days=1))
+        orders.place(self.mug, 1)
+        nightly_report()
+        report = DailyReport.objects.get()
+        self.assertEqual((report.orders, report.revenue), (1, 25))
+
+
+class StorefrontTests(ShopTestCase):
+    def test_the_banner_follows_its_flag(self):
+        self.assertNotIn("X-Store-Banner", self.client.get("/"))
+        with override_flags({"banner": True}):
+            response = self.client.get("/")
+        self.assertContains(response, response["X-Store-Banner"])
+
+    def test_staff_picks_reach_some_visitors_and_stay_with_them(self):
+        flags.set("staff-picks", True, percent=50)
+        visitors = [self.client_class() for _ in range(40)]
+        first, second = ([b"Staff pick" in v.get("/").content for v in visitors] for _ in range(2))
+        self.assertEqual(set(first), {True, False})
+        self.assertEqual(first, second)
+
+    @override_settings(PORCH={"FLAG_REFRESH": None})
+    def test_a_warm_storefront_makes_no_query(self):
+        self.client.get("/")
+        with self.assertNumQueries(0):
+            self.assertContains(self.client.get("/"), "Mug")
+
+    def test_a_bad_order_says_what_is_wrong(self):
+        response = self.client.post("/", {"product": "mug", "email": "nowhere"})
+        self.assertContains(response, "Enter a valid email address", status_code=400)
+
+
+@override_settings(SHOP_API_TOKEN="token")
+class ApiTests(ShopTestCase):
+    def post(self, path, body, token="token"):
+        headers = {"Authorization": f"Bearer {token}"}
+        return self.client.post(path, body, content_type="application/json", headers=headers)
+
+    def test_an_order_leaves_a_pending_job(self):
+        response = self.post("/orders", {"product": " Mug ", "quantity": "2"})
+        self.assertEqual((response.status_code, response.json()["total"]), (201, "25.00"))
+        jobs = self.client.get("/jobs", headers={"Authorization": "Bearer token"})
+        self.assertEqual(jobs.json(), {"pending": 1})
+
+    def test_every_route_needs_the_token(self):
+        self.assertEqual(self.client.get("/jobs").status_code, 401)
+        self.assertEqual(self.post("/orders", {"product": "mug"}, "wrong").status_code, 401)
+        self.assertEqual(self.post("/flags/banner", {"on": True}, "").status_code, 401)
+
+    def test_bad_input_gets_the_reason(self):
+        for path, body, reason in [
+            ("/orders", "{", "not JSON"),
+            ("/orders", "[]", "JSON object"),
+            ("/orders", {}, "product: This field is required"),
+            ("/orders", {"product": "hat"}, "Choose one of: mug"),
+            ("/orders", {"product": "mug", "quantity": 0}, "quantity:"),
+            ("/orders", {"product": "mug", "qty": 2}, "no key 'qty'"),
+            ("/flags/banner", {"on": "off"}, "true"),
+            ("/flags/banner", {"on": True, "percent": 250}, "100"),
+            ("/flags/two words", {"on": True}, "name"),
+        ]:
+            with self.subTest(path=path, body=body):
+                self.assertContains(self.post(path, body), reason, status_code=400)
+        self.assertEqual(enqueued(confirm), [])

@@ -1,0 +1,1 @@
+"""An app that lets tests watch the shop, and interrupt it, from inside its processes."""

@@ -1,0 +1,1 @@
+from porch_django.gunicorn import *  # noqa: F403
