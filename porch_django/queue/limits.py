@@ -117,6 +117,24 @@ class Admission:
         return admitted, decided_at
 
 
+def new_turn(db: Dialect, claim: Claim, leeway: float) -> float:
+    """For a claimed job that was kept waiting: the seconds until it may start, up to `leeway` late.
+
+    It waits only if another job has had a turn meanwhile, so a slow rate can't idle the runner.
+    """
+    if not (rate := claim.definition.options.rate):
+        return 0
+    with db.writing(impatient=True):
+        [pace] = _lock(db, [_limit_of(claim, rate)]).values()
+        job = Job.objects.using(db.alias).filter(pk=claim.id)
+        claimed_at, now = job.values_list("started_at", flat=True).first() or 0, db.now()
+        nobody_since = pace.next_start - claimed_at < _spacing_ms(rate) * 1.5
+        turn = now if nobody_since else max(now, pace.next_start)
+        pace.next_start = max(pace.next_start, turn + clock.to_ms(leeway) + _spacing_ms(rate))
+        _save(db, [pace])
+    return (turn - now) / 1000
+
+
 def _lock(db: Dialect, wanted: Iterable[Limit]) -> dict[int, Limit]:
     by_id = {limit.pk: limit for limit in wanted}
     # Always in order of id, so that runners can't deadlock.

@@ -2,7 +2,9 @@
 
 import time
 from collections import deque
+from typing import NamedTuple
 
+from porch_django.queue import limits
 from porch_django.queue.claims import SUSPECT_AFTER_CRASHES, Claim, Ending, Outcome
 from porch_django.queue.dialects.base import Dialect
 from porch_django.queue.transitions import start
@@ -10,6 +12,15 @@ from porch_django.runner.pool import Pool
 
 _PATIENCE_SECONDS = 10
 _RESPITE = 4  # How many times longer the runner then works than it waited.
+_START_SECONDS = 1
+
+
+class _Turn(NamedTuple):
+    """When a suspect may start. Any turn that a rate gave it has passed while it waited."""
+
+    claim: Claim
+    opens: float
+    closes: float
 
 
 class Quarantine:
@@ -19,6 +30,7 @@ class Quarantine:
         self._pool = pool
         self._waiting: deque[Claim] = deque()
         self._running = False
+        self._turn: _Turn | None = None
         self._since = 0.0
         self._patience: float = _PATIENCE_SECONDS
 
@@ -40,9 +52,16 @@ class Quarantine:
         self._running = False
         if self._waiting:
             claim = self._waiting[0]
+            if self._turn is None or self._turn.claim is not claim:
+                asked = time.monotonic()
+                wait = limits.new_turn(db, claim, _START_SECONDS)
+                self._since = time.monotonic() + wait
+                self._turn = _Turn(claim, self._since, asked + wait + _START_SECONDS)
+            if time.monotonic() < self._turn.opens:
+                return
             self._running = start.mark_alone(db, claim)
             # One whose claim was lost goes through as overdue, and never starts.
-            claim.start_by = time.monotonic() + 1 if self._running else 0
+            claim.start_by = self._turn.closes if self._running else 0
             self._pool.submit([self._waiting.popleft()])
             self._since, self._patience = time.monotonic(), _PATIENCE_SECONDS
 

@@ -2,11 +2,12 @@ import os
 import random
 import signal
 import time
+from itertools import pairwise
 
 import pytest
 from django.db import connection
 
-from porch_django.jobs import Rate, job
+from porch_django.jobs import Rate, enqueue, job
 from porch_django.models import Heartbeat, Job, Limit
 from porch_django.queue import dialects, limits, registry
 from tests.faults.site import NEVER, add, drained, let_pass, numbered
@@ -56,6 +57,24 @@ def test_four_runners_under_kills_exceed_no_limit_and_leak_no_slot(site):
     add("two_at_once", numbered(30, "after"), key="a")
     drained()
     assert set(site.values("slot")[before:]) == {0, 1}
+
+
+def test_a_suspect_that_waited_to_run_alone_still_keeps_to_its_rate(site):
+    add("hold", ["in the way"])
+    site.runner(POLL_INTERVAL=0.1)
+    site.started("in the way")
+    site.runner("--queues", "other")
+    wait_for(lambda: Heartbeat.objects.count() == 2)
+    Job.objects.create(kind="one_a_half_second", payload='{"name": "suspect"}', crashes=2)
+    wait_for(Job.objects.filter(crashes=2, state="running").exists)
+    for name in numbered(4):
+        enqueue("one_a_half_second", {"name": name}, queue="other")
+    site.started("0")
+    site.open("in the way")
+    drained()
+    starts = sorted(site.values("paced"))
+    assert len(starts) == 5
+    assert min(later - first for first, later in pairwise(starts)) >= 0.5
 
 
 def test_the_extra_time_that_a_slow_database_gets_to_start_a_job_puts_off_the_next(db):

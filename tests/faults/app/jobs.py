@@ -104,6 +104,11 @@ def ten_a_half_second(name):
     record("start", name)
 
 
+@job("one_a_half_second", rate=Rate(1, per=0.5))
+def one_a_half_second(name):
+    ten_a_half_second(name)
+
+
 @job("merged", unique="{key}", atomic=True, backoff=0)
 def merged(key):
     Note.objects.create(text=f"merged {key}")
