@@ -1,6 +1,7 @@
 """Measures porch beside its peers. Linux only."""
 
 import argparse
+import signal
 import sys
 from collections.abc import Collection
 from pathlib import Path
@@ -98,4 +99,8 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        sys.exit(main())
+    except KeyboardInterrupt:
+        sys.exit("\nStopped. The trials that finished are saved.")

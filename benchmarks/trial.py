@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -28,20 +29,28 @@ def run(system: str, url: str, function: str, arguments: Mapping[str, object]) -
             "BENCH_DATABASE_URL": database,
             "TMPDIR": folder,  # Holds the ledger, the workers' output and porch's RUN_DIR.
         }
-        child = subprocess.run(
+        with subprocess.Popen(
             [sys.executable, "-m", __name__, function, json.dumps(arguments)],
             cwd=Path(__file__).parent.parent,
             env=os.environ | environment,
-            capture_output=True,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
             text=True,
-        )
+            start_new_session=True,  # So that an interrupt reaches it once, from here.
+        ) as child:
+            try:
+                output, errors = child.communicate()
+            finally:
+                child.terminate()  # Not kill(): it has workers of its own to end.
+                child.wait()
     if child.returncode:
-        raise TrialError(child.stderr)
-    figures: Figures = json.loads(child.stdout.splitlines()[-1])
+        raise TrialError(errors)
+    figures: Figures = json.loads(output.splitlines()[-1])
     return figures
 
 
 def _main(function: str, arguments: str) -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     django.setup()
     call_command("migrate", run_syncdb=True, verbosity=0)
     print(json.dumps(import_string(f"benchmarks.measures.{function}")(**json.loads(arguments))))

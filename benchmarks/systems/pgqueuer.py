@@ -60,4 +60,4 @@ def fill(kind: str, count: int) -> None:
 def pending() -> bool:
     with connection.cursor() as cursor:
         cursor.execute("SELECT MAX(id) FROM pgqueuer")
-        return cursor.fetchone() != (None,)
+        return cursor.fetchone()[0] is not None
