@@ -46,6 +46,7 @@ PAGES = {
     "running": "job/?state=running",
     "one queue": "job/?queue=mail",
     "one kind": f"job/?kind={KINDS[3]}",
+    "a kind with only old jobs": "job/?kind=retired",
     "a kind with no jobs": "job/?kind=nothing",
     "failed, queue and kind": f"job/?stuck=failed&queue=mail&kind={KINDS[1]}",
     "search by id": "job/?q=%23500",
@@ -142,6 +143,7 @@ def fill(rows: int) -> None:
                 f"FROM wf_jobs ORDER BY id LIMIT {more}"
             )
             count += more
+        cursor.execute("UPDATE wf_jobs SET kind = 'retired' WHERE id <= 100")
     # One runner has stopped, and none serves the last kind.
     claim = {"kind": KINDS[0], "payload": "{}", "state": "running", "started_at": now}
     create("Job", [{**claim, "runner_id": n % RUNNERS + 1} for n in range(RUNNING)])
@@ -190,7 +192,7 @@ def report(rows: int, repeats: int) -> bool:
     quick = True
     for name, address in (PAGES | UNBOUNDED).items():
         seconds, queries = measure(client, address.format(deep_page=rows // 200), repeats)
-        print(f"{name:26}{seconds * 1000:7,.0f} ms{queries:4} queries", flush=True)
+        print(f"{name:28}{seconds * 1000:7,.0f} ms{queries:4} queries", flush=True)
         quick &= seconds < 1 or name in UNBOUNDED
     return quick
 

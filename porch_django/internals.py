@@ -95,3 +95,15 @@ def run_reloading(main: Callable[[], object]) -> None:
                 if not ending.code:  # SIGTERM, and not a change.
                     raise
     return None
+
+
+def paged_by(fetch: Any, changelist: Any) -> Any:
+    """A `ChangeList` class whose rows come from `fetch(matching, every, part, narrowed)`."""
+
+    def get_results(self: Any, request: Any) -> None:
+        changelist.get_results(self, request)  # It counts, and leaves `result_list` unread.
+        start = (self.page_num - 1) * self.list_per_page if self.multi_page else 0
+        part = slice(start, min(start + self.list_per_page, self.result_count))
+        self.result_list = fetch(self.queryset, self.root_queryset, part, self.has_active_filters)
+
+    return type(changelist.__name__, (changelist,), {"get_results": get_results})

@@ -1,23 +1,26 @@
 """What porch's pages share."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from django.contrib import admin
 from django.contrib.admin.models import CHANGE, LogEntry
 from django.contrib.contenttypes.models import ContentType
 from django.core.exceptions import PermissionDenied
-from django.core.paginator import Page, Paginator
-from django.db.models import Model
+from django.db.models import F, Model, QuerySet
 from django.http import HttpRequest
 from django.template.response import TemplateResponse
 from django.urls import URLPattern, path, reverse
 from django.utils.http import urlencode
 
+from porch_django import internals
+
 if TYPE_CHECKING:
-    _ModelAdmin, _Paginator = admin.ModelAdmin[Any], Paginator[Any]
+    _ModelAdmin = admin.ModelAdmin[Any]
 else:
-    _ModelAdmin, _Paginator = admin.ModelAdmin, Paginator
+    _ModelAdmin = admin.ModelAdmin
+
+WALKED_ROWS = 10_000
 
 
 def may(request: HttpRequest, *codenames: str) -> bool:
@@ -40,23 +43,28 @@ def log(
     flag: int = CHANGE,
 ) -> None:
     LogEntry.objects.create(
-        user_id=request.user.pk,
+        user_id=cast(Any, request.user.pk),
         content_type=ContentType.objects.get_for_model(model),
-        object_id=pk,
+        object_id=None if pk is None else str(pk),
         object_repr=subject[:200],
         action_flag=flag,
         change_message=message,
     )
 
 
-class IdsFirstPaginator(_Paginator):
-    """Finds a page in an index, and only then reads and annotates its rows."""
-
-    def page(self, number: int | str) -> "Page[Any]":
-        page: Any = super().page(number)
-        rows: Any = self.object_list
-        page.object_list = rows.filter(pk__in=list(page.object_list.values_list("pk", flat=True)))
-        return page  # type: ignore[no-any-return]
+def _page_of(matching: QuerySet[Any], every: QuerySet[Any], part: slice, narrowed: bool) -> Any:
+    """Find a page's ids in an index, and only then read and annotate its rows."""
+    ids = matching.order_by("-pk").values_list("pk", flat=True)
+    if narrowed:
+        # Planners walk the table backwards in the hope of matching early. That is allowed only
+        # among the newest rows. Ordering by a sum makes them read the index instead.
+        floor = every.order_by("-pk").values_list("pk", flat=True)[WALKED_ROWS:].first()
+        found = list(ids.filter(pk__gt=floor or 0)[part])
+        if len(found) < part.stop - part.start:
+            found = list(ids.order_by((F("pk") + 0).desc())[part])
+    else:
+        found = list(ids[part])
+    return every.filter(pk__in=found).order_by("-pk")
 
 
 class ReadOnlyAdmin(_ModelAdmin):
@@ -64,7 +72,8 @@ class ReadOnlyAdmin(_ModelAdmin):
 
     change_list_template = "admin/porch/list.html"
     list_per_page = 50
-    paginator = IdsFirstPaginator
+    list_max_show_all = 0
+    ordering = ["-id"]
     show_facets = admin.ShowFacets.NEVER
     show_full_result_count = False
     sortable_by = ()
@@ -77,6 +86,9 @@ class ReadOnlyAdmin(_ModelAdmin):
 
     def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return False
+
+    def get_changelist(self, request: HttpRequest, **kwargs: Any) -> Any:
+        return internals.paged_by(_page_of, super().get_changelist(request, **kwargs))
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> Any:
         title = str(self.opts.verbose_name_plural).capitalize()

@@ -3,7 +3,7 @@
 from typing import Any
 
 from django.contrib import admin, messages
-from django.db.models import Q, QuerySet
+from django.db.models import F, Q, QuerySet
 from django.http import HttpRequest
 from django.utils.translation import gettext_lazy as _
 
@@ -11,7 +11,7 @@ from porch_django.queue import dialects, registry, search, wording
 from porch_django.queue.diagnosis import STUCK, Diagnosis, Status, in_queues
 from porch_django.queue.findings import LABELS
 
-SEARCHED_ROWS = 50_000
+SEARCHED_ROWS = 20_000
 _SAMPLED_ROWS = 2000
 
 Choices = list[tuple[str, Any]]
@@ -26,7 +26,7 @@ def diagnosis_of(request: HttpRequest) -> Diagnosis:
 
 
 class StuckFilter(admin.SimpleListFilter):
-    title = _("stuck")
+    title = _("stuck cause")
     parameter_name = "stuck"
 
     def lookups(self, request: HttpRequest, model_admin: Any) -> Choices:
@@ -130,7 +130,9 @@ def searched(request: HttpRequest, rows: QuerySet[Any], text: str, exact: Q) -> 
         messages.error(request, str(error))
         return rows.none()
     if request.GET.get(DepthFilter.parameter_name) != "all":
-        older = rows.order_by("-pk").values_list("pk", flat=True)[SEARCHED_ROWS:][:1]
+        # With filters, ordering by a sum keeps the planner in the index.
+        key = F("pk") if request.GET.keys() <= {"q", "p"} else F("pk") + 0
+        older = rows.order_by(key.desc()).values_list("pk", flat=True)[SEARCHED_ROWS:][:1]
         for pk in older:
             found &= Q(pk__gt=pk)
             vars(request)["porch_searched_rows"] = wording.number(SEARCHED_ROWS)

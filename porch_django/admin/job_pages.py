@@ -8,6 +8,7 @@ from django.core.exceptions import PermissionDenied
 from django.db.models import Count, Max, Q, QuerySet, Value
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect, QueryDict
 from django.utils.html import format_html
+from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
 from porch_django.admin import base, cells, filters, job_actions
@@ -17,13 +18,13 @@ from porch_django.queue import findings, search, wording
 from porch_django.queue.diagnosis import all_jobs
 from porch_django.queue.findings import Finding
 
-_PAYLOAD_CHARS = 2**22
+_PAYLOAD_CHARS = 10**9
 _NAMED_BEFORE_DISCARDING = 10
 
 
 class JobAdmin(base.ReadOnlyAdmin):
     actions = ["retry", "run_now", "cancel", "discard"]
-    list_display = ["job", "standing", "queue_name", "failed_runs", "enqueued"]
+    list_display = ["job", "standing"]
     list_display_links = None
     list_filter = [
         filters.StuckFilter,
@@ -32,10 +33,8 @@ class JobAdmin(base.ReadOnlyAdmin):
         filters.KindFilter,
         filters.DepthFilter,
     ]
-    ordering = ["-id"]
     search_fields = ["kind"]  # Shows the box. `get_search_results` does the work.
     search_help_text = _("By id, kind, arguments or error. “#12” finds only that job.")
-    sortable_by = ["job"]
 
     def has_steer_permission(self, request: HttpRequest) -> bool:
         return base.may(request, RETRY.permission)
@@ -59,14 +58,16 @@ class JobAdmin(base.ReadOnlyAdmin):
 
     # Columns
 
-    @admin.display(description=_("job"), ordering="id")
+    @admin.display(description=_("job"))
     def job(self, job: Any) -> str:
         finding = Finding.of(job)
         return format_html(
-            '<a class="porch-name" href="{}">{}</a>{}',
+            '<a class="porch-name" href="{}">{}</a>{}<span class="porch-aside">{} · {}</span>',
             f"{self.url('job_change', job.pk)}?{job.list_query}".rstrip("?"),
             finding.name,
             cells.code(wording.call(finding.payload, 100)),
+            job.queue,
+            format_html(gettext("enqueued {}"), cells.when(job.enqueued_at, finding.now)),
         )
 
     @admin.display(description=_("status"))
@@ -77,20 +78,8 @@ class JobAdmin(base.ReadOnlyAdmin):
             cells.status_badge(finding),
             finding.reason,
             cells.error_line(finding.last_failure),
-            format_html('<span class="porch-advice">{}</span>', finding.advice),
+            format_html('<span class="porch-aside">{}</span>', finding.advice),
         )
-
-    @admin.display(description=_("queue"))
-    def queue_name(self, job: Job) -> str:
-        return job.queue
-
-    @admin.display(description=_("attempts"))
-    def failed_runs(self, job: Job) -> int:
-        return job.attempts
-
-    @admin.display(description=_("enqueued"))
-    def enqueued(self, job: Any) -> str:
-        return cells.when(job.enqueued_at, job.seen_at)
 
     # Actions
 

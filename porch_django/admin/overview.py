@@ -140,6 +140,6 @@ def _kind(times: history.KindTimes) -> dict[str, object]:
     return {
         "name": wording.name_of(times.kind),
         "times": times,
-        "mean": wording.span(times.mean_ms),
-        "longest": wording.span(times.longest_ms),
+        "mean": wording.run_time(times.mean_ms),
+        "longest": wording.run_time(times.longest_ms),
     }

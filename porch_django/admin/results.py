@@ -16,11 +16,9 @@ from porch_django.queue import dialects, failures, payloads, search, wording
 
 class ResultAdmin(base.ReadOnlyAdmin):
     actions = None
-    actions_on_bottom = False
     list_display = ["job", "outcome", "queue_name", "finished"]
     list_display_links = None
     list_filter = ["status", filters.QueueFilter, filters.KindFilter, filters.DepthFilter]
-    ordering = ["-id"]
     search_fields = ["kind"]  # Shows the box. `get_search_results` does the work.
     search_help_text = _("By result id, kind, arguments or error.")
 
@@ -61,7 +59,7 @@ class ResultAdmin(base.ReadOnlyAdmin):
 
     @admin.display(description=_("queue"))
     def queue_name(self, result: KeptResult) -> str:
-        return result.queue
+        return str(result.queue)
 
     @admin.display(description=_("finished"))
     def finished(self, result: Any) -> str:
@@ -87,7 +85,7 @@ class ResultAdmin(base.ReadOnlyAdmin):
             "attempts": cells.attempts(result.errors, now),
             "enqueued": cells.when(result.enqueued_at, now),
             "finished": cells.when(result.finished_at, now),
-            "took": result.started_at and wording.span(result.finished_at - result.started_at),
+            "took": result.started_at and wording.run_time(result.finished_at - result.started_at),
         }
         return self.render(request, "result", {**context, **(extra_context or {})})
 

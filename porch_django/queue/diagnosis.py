@@ -3,10 +3,10 @@
 import enum
 from collections import defaultdict
 from collections.abc import Collection, Iterable
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from django.db.models import BigIntegerField, Case, Q, QuerySet, Value, When
-from django.db.models.functions import Coalesce, Lower
+from django.db.models.functions import Coalesce, Collate, Lower
 from django.db.models.lookups import In
 
 from porch_django import clock, conf
@@ -37,9 +37,19 @@ def all_jobs() -> QuerySet[Job]:
     return Job.objects.using(dialects.alias())
 
 
+class Caseless(Lower):
+    """A name, to compare with lower-case ones. A collation is faster than LOWER."""
+
+    def as_mysql(self, compiler: Any, connection: Any, **extra: Any) -> Any:
+        return compiler.compile(Collate(self.get_source_expressions()[0], "utf8mb4_general_ci"))
+
+    def as_sqlite(self, compiler: Any, connection: Any, **extra: Any) -> Any:
+        return compiler.compile(Collate(self.get_source_expressions()[0], "NOCASE"))
+
+
 def in_queues(queues: Collection[str]) -> Q:
     """Whatever the case, as pauses and runners match them."""
-    return Q(In(Lower("queue"), sorted({queue.lower() for queue in queues})))
+    return Q(In(Caseless("queue"), sorted({queue.lower() for queue in queues})))
 
 
 class Diagnosis:
@@ -109,13 +119,16 @@ class Diagnosis:
             "held": waiting & Q(limit_id__gt=0),
         }
 
+    def _is_startable(self) -> Q:
+        return self.stages()["due"] & ~in_queues(self.paused)
+
     def conditions(self) -> dict[Status, Q]:
         stage = self.stages()
         alive = Q(runner_id__in=[runner.pk for runner in self.live])
         allowed = Coalesce(self.timeout(), self.stuck_after_ms, output_field=BigIntegerField())
         too_long = Q(started_at__lt=Value(self.now, BigIntegerField()) - allowed)
         paused, served, late = in_queues(self.paused), self._is_served(), self.is_late()
-        running, due = stage["running"], stage["due"] & ~paused
+        running, due = stage["running"], self._is_startable()
         return {
             Status.FAILED: stage["failed"],
             Status.ABANDONED: running & ~alive,
@@ -138,9 +151,10 @@ class Diagnosis:
         # Only these two need columns that the claim index lacks. Asked apart, they leave the
         # rest to be answered from the index alone.
         running = all_jobs().filter(conditions[Status.ABANDONED] | conditions[Status.OVERRUN])
+        # Unserved or overdue, in one pass over the due jobs.
+        neglected = self._is_startable() & (self.is_late() | ~self._is_served())
         return (
             conditions[Status.FAILED]
-            | conditions[Status.UNSERVED]
-            | conditions[Status.OVERDUE]
+            | neglected
             | Q(state=State.RUNNING, pk__in=running.values("pk"))
         )

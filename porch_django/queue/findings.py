@@ -125,7 +125,7 @@ class Finding:
             case Status.OVERRUN | Status.RUNNING:
                 return self._how_long_running()
             case Status.PAUSED:
-                return _("The queue “%s” is paused.") % job.queue
+                return _("The queue “%(queue)s” is paused.") % {"queue": job.queue}
             case Status.HELD if self.limit_rule == "rate":
                 return _("It waits for its turn under its handler's rate limit.")
             case Status.HELD if self.limit_rule:
@@ -133,10 +133,15 @@ class Finding:
             case Status.HELD:
                 return _("It waits for room under its handler's limit.")
             case Status.SCHEDULED:
-                text = _("It runs again %s.") if job.attempts else _("It runs %s.")
-                return text % wording.relative(job.not_before, self.now)
+                text = (
+                    _("Attempt %(next)d runs %(when)s.") if job.attempts else _("It runs %(when)s.")
+                )
+                when = wording.relative(job.not_before, self.now)
+                return text % {"next": job.attempts + 1, "when": when}
             case Status.UNSERVED:
-                return _("No live runner serves this kind in the queue “%s”.") % job.queue
+                return _("No live runner serves this kind in the queue “%(queue)s”.") % {
+                    "queue": job.queue
+                }
             case Status.OVERDUE | Status.DUE:
                 since = max(job.due_at, job.not_before)
                 return _("It has been due for %s.") % wording.age(self.now - since)

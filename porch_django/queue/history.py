@@ -50,8 +50,9 @@ def kinds(since: int) -> list[KindTimes]:
     rows = (
         _since(since)
         .values_list("kind")
-        .annotate(Sum("succeeded"), Sum("failed"), Sum("total_seconds"), Max("longest_seconds"))
-        .order_by("-total_seconds__sum", "kind")
+        .annotate(Sum("succeeded"), Sum("failed"))
+        .annotate(total=Sum("total_seconds"), longest=Max("longest_seconds"))
+        .order_by("-total", "kind")
     )
     return [
         KindTimes(kind, succeeded, failed, total * 1000 / (succeeded + failed), longest * 1000)

@@ -9,6 +9,7 @@ from django.db.models.functions import Lower
 from django.db.models.lookups import Contains, In
 from django.utils.translation import gettext as _
 
+from porch_django.queue.diagnosis import Caseless
 from porch_django.queue.wording import TASK_PREFIX
 
 MAX_CHARS = 200
@@ -26,7 +27,7 @@ def job_id(text: str) -> int | None:
 def of_kind(name: str) -> Q:
     """Whatever the case, and a task by its own name too."""
     name = name.strip().lower()
-    return Q(In(Lower("kind"), [name, TASK_PREFIX + name]))
+    return Q(In(Caseless("kind"), [name, TASK_PREFIX + name]))
 
 
 def containing(text: str) -> Q:

@@ -36,6 +36,11 @@ def span(ms: float) -> str:
     return _("%s ms") % number(int(ms)) if ms >= 1 else _("under 1 ms")
 
 
+def run_time(ms: float) -> str:
+    """A span, with a decimal where whole seconds would hide too much."""
+    return _("%s s") % number_format(round(ms / 1000, 1), 1) if 1000 <= ms < 10_000 else span(ms)
+
+
 def age(ms: int) -> str:
     """A span that is still growing, for which milliseconds would be noise."""
     return span(ms) if ms >= 2000 else _("a moment")

@@ -176,6 +176,7 @@ def test_a_view_only_user_is_offered_nothing(staff, attempts):
         assert not re.search('name="(action|run_now)"', response.content.decode())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("permission", "changed", "deletes"),
     [

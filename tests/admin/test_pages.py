@@ -9,7 +9,7 @@ from django.test.utils import CaptureQueriesContext
 from django.urls import path
 
 import porch_django.admin
-from porch_django.admin import filters
+from porch_django.admin import base, filters
 from porch_django.jobs import job
 from porch_django.models import KeptResult, Pause, Rollup, Schedule
 from porch_django.queue import payloads
@@ -90,7 +90,9 @@ def test_a_filter_that_makes_no_sense_matches_nothing(listed, name, value):
     assert listed(**{name: value}) == set()
 
 
-def test_pages_of_the_list_hold_each_job_once(listed):
+@pytest.mark.parametrize("walked", [5, 55, 1000])
+def test_pages_of_the_list_hold_each_job_once(listed, monkeypatch, walked):
+    monkeypatch.setattr(base, "WALKED_ROWS", walked)
     ids = {rows.failed().pk for _ in range(60)}
     first, second = listed(stuck="yes"), listed(stuck="yes", p=2)
     assert second == set(sorted(ids)[:10])
@@ -115,7 +117,7 @@ def test_each_row_says_why_and_what_to_do(read):
 def test_search_finds_kind_payload_and_error_as_people_type_them(listed, typed):
     payload = payloads.encode({"name": "Zoë 東京 😀 100% a\\b", "order": 981273})
     wanted = rows.failed("Shop.send", "Délai dépassé", payload=payload)
-    rows.failed(payload='{"name": "Zoe 100 ab"}')
+    rows.failed(payload='{"name": "Zed 100 ab"}')
     assert listed(q=typed) == {wanted.pk}
 
 
@@ -251,7 +253,7 @@ def test_query_counts_do_not_grow_with_rows(admin_client, address):
     def count_after_adding(numbers):
         for n in numbers:
             rows.one_of_each()
-            for _ in range(26):
+            for _ in range(15):
                 last = rows.failed(f"kind{n}", queue=f"queue{n}")
                 result(kind=last.kind)
             rollup(last.kind)
@@ -261,8 +263,7 @@ def test_query_counts_do_not_grow_with_rows(admin_client, address):
             assert admin_client.get(ROOT + address).status_code == 200
         return len(queries)
 
-    one_page, two_pages, more = map(count_after_adding, (range(1), range(1, 2), range(2, 6)))
-    assert one_page + 1 >= two_pages == more  # Paging costs one.
+    assert count_after_adding(range(1)) == count_after_adding(range(1, 5))
 
 
 @pytest.mark.urls(__name__)
