@@ -25,8 +25,10 @@ logger = logging.getLogger(__name__)
 
 # For the last writes, once no job is being waited for.
 _LEAVING_SECONDS = 0.5
+_RETIRING_SECONDS = 2
+_ABANDONING_SECONDS = 1
 # Jobs handed back as the process ends must not start elsewhere before it has.
-_EXIT_SECONDS = 0.25
+_EXIT_SECONDS = _ABANDONING_SECONDS + 0.25
 
 
 class Engine:
@@ -85,7 +87,7 @@ class Engine:
             pokes.local.pop(self._name, None)
             for listener in self._listeners:
                 listener.stop()
-            self._pulse.stop(left_nothing, _LEAVING_SECONDS)
+            self._pulse.stop(left_nothing, _RETIRING_SECONDS)
             self._ended.set()
             self._on_end()
 
@@ -125,4 +127,4 @@ class Engine:
         self._pulse.leave_note(departure)
         self.pool.close()
         self.actor.abandon(departure)
-        self._ended.wait(_LEAVING_SECONDS)
+        self._ended.wait(_ABANDONING_SECONDS)
