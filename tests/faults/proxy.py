@@ -16,9 +16,9 @@ class Proxy:
         parts = urlsplit(url)
         self._server = parts.hostname or "127.0.0.1", parts.port or _DEFAULT_PORTS[parts.scheme]
         self._listener = socket.create_server(("127.0.0.1", 0))
-        self._address = self._listener.getsockname()
+        port = self._listener.getsockname()[1]
         login = parts.netloc.rpartition("@")[0]
-        self.url = parts._replace(netloc=f"{login}@127.0.0.1:{self._address[1]}").geturl()
+        self.url = parts._replace(netloc=f"{login}@127.0.0.1:{port}").geturl()
         self._lock = threading.Lock()
         self._sockets: set[socket.socket] = set()
         self._flowing = threading.Event()
@@ -54,15 +54,14 @@ class Proxy:
         self._closed = True
         self.go_down()
         self._flowing.set()
-        socket.create_connection(self._address).close()  # Ends the wait in accept().
 
     def _accept(self) -> None:
         with self._listener:
-            while True:
-                client, _ = self._listener.accept()
-                threading.Thread(target=self._serve, args=[client], daemon=True).start()
-                if self._closed:
-                    return
+            self._listener.settimeout(0.1)
+            while not self._closed:
+                with suppress(TimeoutError):
+                    client, _ = self._listener.accept()
+                    threading.Thread(target=self._serve, args=[client], daemon=True).start()
 
     def _serve(self, client: socket.socket) -> None:
         with client, socket.socket() as server, suppress(OSError):

@@ -10,8 +10,7 @@ import pytest
 from django.db import connection, transaction
 
 from porch_django.models import Heartbeat, Job
-from porch_django.queue import dialects
-from porch_django.wake import pokes
+from porch_django.queue import dialects, enqueue
 from tests.app.models import Note
 from tests.waiting import wait_for
 
@@ -70,9 +69,8 @@ class Site:
 
 def add(kind, names, **arguments):
     """Enqueue a job for each name, in one commit."""
-    jobs = (Job(kind=kind, payload=json.dumps({"name": name, **arguments})) for name in names)
-    Job.objects.bulk_create(jobs, batch_size=2000)
-    pokes.send("default")
+    jobs = (enqueue.new_job(None, {"name": name, **arguments}) for name in names)
+    enqueue.insert_many(kind, enqueue.placement_of(None), jobs)
 
 
 def numbered(count, prefix=""):

@@ -102,7 +102,9 @@ def test_a_hundred_thousand_held_jobs_cost_other_keys_and_an_idle_runner_few_que
     add("hold_a_slot", ["holder", *numbered(100_000)], key="crowded")
     site.runner(env={"FAULTS_QUERIES": 1}, POLL_INTERVAL=NEVER, LEASE=NEVER)
     site.started("holder")
-    wait_for(lambda: not Job.objects.filter(state="waiting", limit_id=0).exists(), 120)
+    last = Job.objects.filter(pk=Job.objects.latest("pk").pk)
+    wait_for(last.exclude(limit_id=0).exists, 120, "the last job to be held")
+    assert not Job.objects.filter(state="waiting", limit_id=0).exists()
 
     def queries_until(condition):
         before = len(site.events("query"))

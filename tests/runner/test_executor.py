@@ -1,3 +1,4 @@
+import logging.handlers
 import sys
 from contextlib import suppress
 from contextvars import ContextVar
@@ -13,6 +14,7 @@ from porch_django.queue import dialects, failures
 from porch_django.queue.control import Run
 from porch_django.queue.options import default_backoff
 from porch_django.queue.transitions import actions, recover
+from porch_django.runner import executor
 from porch_django.runner.executor import Executor
 from porch_django.testing import drain
 from tests.app.models import Note
@@ -81,7 +83,11 @@ class Unprintable(Exception):
     [OSError("a\0b"), OSError("\ud800😀"), OSError("x" * 10**7), Unprintable(), SystemExit(3)],
     ids=["nul", "surrogate", "huge", "unprintable", "exit"],
 )
-def test_any_error_is_recorded_within_bounds(error, caplog):
+def test_any_error_is_recorded_within_bounds(error, monkeypatch):
+    # Kept from pytest's report, in which xdist can't send a lone surrogate.
+    log = logging.handlers.BufferingHandler(capacity=10)
+    monkeypatch.setattr(executor.logger, "handlers", [log])
+    monkeypatch.setattr(executor.logger, "propagate", False)
     raising(error).enqueue()
     row, _ = run()
     (failure,) = failures.load(row.errors)
@@ -89,7 +95,7 @@ def test_any_error_is_recorded_within_bounds(error, caplog):
     assert "in handler" in failure.traceback
     assert len(row.errors) < 12_000
     assert b"\0" not in (failure.message + failure.traceback).encode()
-    assert len(caplog.messages[0]) < 500
+    assert len(log.buffer[0].getMessage()) < 500
 
 
 def test_only_the_latest_errors_are_kept():
