@@ -24,8 +24,7 @@ _LONGEST_BACKOFF_SECONDS = 2
 def own_connection(alias: str) -> BaseDatabaseWrapper:
     """A new one, outside Django's pool: a runner would hold the pool's connections for good."""
     connection = connections.create_connection(alias)
-    options = {k: v for k, v in connection.settings_dict["OPTIONS"].items() if k != "pool"}
-    connection.settings_dict = {**connection.settings_dict, "OPTIONS": options}
+    internals.leave_pool(connection)
     return connection
 
 
