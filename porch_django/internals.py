@@ -107,3 +107,10 @@ def paged_by(fetch: Any, changelist: Any) -> Any:
         self.result_list = fetch(self.queryset, self.root_queryset, part, self.has_active_filters)
 
     return type(changelist.__name__, (changelist,), {"get_results": get_results})
+
+
+def connects_for_each_use(connection: Any) -> bool:
+    """Whether a query would open a connection that is neither pooled nor kept past the request."""
+    settings = connection.settings_dict
+    kept = settings["CONN_MAX_AGE"] != 0 or settings["OPTIONS"].get("pool")
+    return connection.connection is None and not kept
