@@ -7,6 +7,8 @@ from hypothesis import settings as hypothesis_settings
 
 from porch_django.queue import registry
 from porch_django.runner import Runner
+from porch_django.wake import pokes
+from porch_django.wake.throttle import Throttle
 
 hypothesis_settings.register_profile("quick", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("quick")
@@ -36,6 +38,12 @@ def own_registry(monkeypatch):
     """Handlers that a test defines end with it."""
     monkeypatch.setattr(registry, "_definitions", registry._definitions.copy())
     monkeypatch.setattr(registry, "_spellings", registry._spellings.copy())
+
+
+@pytest.fixture(autouse=True)
+def own_throttle(monkeypatch):
+    """An earlier test's pokes don't count against this one's."""
+    monkeypatch.setattr(pokes, "_throttle", Throttle())
 
 
 @pytest.fixture

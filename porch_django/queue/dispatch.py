@@ -49,6 +49,7 @@ class Dispatcher:
         self._admissions: dict[Lane, limits.Admission] = {}
         self._unknown: set[str] = set()
         self.moved = 0  # Jobs claimed or held back since the last look.
+        self.met_limit = False  # Whether any of those has a limit.
 
     @property
     def has_lanes(self) -> bool:
@@ -59,7 +60,7 @@ class Dispatcher:
         survey = db.survey()
         if moved := self._bring_in(db, survey):
             survey = db.survey()
-        self._lanes, self.moved = {}, 0
+        self._lanes, self.moved, self.met_limit = {}, 0, False
         for queue, kind in survey.lanes:
             served = self._queues is None or queue.lower() in self._queues
             if served and (definition := self._find(kind)):
@@ -121,7 +122,7 @@ class Dispatcher:
         return start.merge_twins(db, claims)
 
     def _admit(self, db: Dialect, lane: Lane, count: int) -> list[Claim]:
-        kinds = self._lanes[lane[0]]
+        kinds, self.met_limit = self._lanes[lane[0]], True
         if lane not in self._admissions:
             self._admissions[lane] = limits.Admission(self._runner_id, lane, kinds[lane[1]])
         admission = self._admissions[lane]

@@ -1,5 +1,6 @@
 """The loop that owns a runner's claims. Other threads only leave it messages."""
 
+import math
 import threading
 import time
 from contextlib import suppress
@@ -20,6 +21,7 @@ from porch_django.runner.pool import Pool
 from porch_django.runner.quarantine import Quarantine
 from porch_django.runner.timer import Timer
 from porch_django.wake import pokes
+from porch_django.wake.throttle import FOLLOW_UP_SECONDS
 
 # While claimed jobs wait for a thread, finished ones pile up this long and are written together.
 _BUSY_STEP_SECONDS = 0.05
@@ -42,6 +44,7 @@ class Actor:
         self._woken = threading.Event()
         self._departure: Departure | None = None
         self._poked = False
+        self._follow_up_at = self._looked_at = 0.0
         self._look_at = 0.0  # So the first step looks: the poke at boot.
         self._barren_wait = 0.0
         self._doubt_until = 0.0
@@ -56,6 +59,7 @@ class Actor:
         self._woken.set()
 
     def poke(self) -> None:
+        self._follow_up_at = time.monotonic() + FOLLOW_UP_SECONDS
         self._poked = True
         if not self._pool.ready:  # Otherwise a step is at most a moment away.
             self.wake()
@@ -109,7 +113,7 @@ class Actor:
         if self._pool.closed:
             return 0 if self._is_done() else _BUSY_STEP_SECONDS
         self._quarantine.advance(db)
-        room = self._room()
+        room, follow_up_at = self._room(), self._follow_up()
         if time.monotonic() >= self._look_at or (room and self._poked):
             self._look(db)
         if room and self._dispatcher.has_lanes:
@@ -121,7 +125,16 @@ class Actor:
             return 0
         if self._pool.ready or self._quarantine:
             return _BUSY_STEP_SECONDS
-        return max(self._look_at - time.monotonic(), 0)
+        return max(min(self._look_at, follow_up_at) - time.monotonic(), 0)
+
+    def _follow_up(self) -> float:
+        """Make up for the pokes that a sender dropped. Returns when it is next time to."""
+        at = self._follow_up_at
+        if at > time.monotonic():
+            return at
+        if at > self._looked_at:
+            self._poked = True
+        return math.inf
 
     def _has_had_enough(self) -> bool:
         nothing_due = not (self._poked or self._dispatcher.has_lanes or self._barren_wait)
@@ -158,8 +171,8 @@ class Actor:
             pokes.send(db.alias)
 
     def _look(self, db: Dialect) -> None:
-        self._poked = False
-        self._look_at = time.monotonic() + (conf.get().poll_interval or db.poll_interval)
+        self._poked, self._looked_at = False, time.monotonic()
+        self._look_at = self._looked_at + (conf.get().poll_interval or db.poll_interval)
         if time.monotonic() < self._doubt_until:
             self._release(db, _CLEAN, keep={claim.id for claim in self._held})
         now, next_due = self._dispatcher.look(db)
@@ -182,7 +195,10 @@ class Actor:
             # Make sure that nothing is left. If all that is left is locked, ask ever less often.
             self._barren_wait = 0 if self._dispatcher.moved else self._barren_wait * 2 or 0.005
             self._barren_wait = min(self._barren_wait, 1)
-            self._look_at = min(self._look_at, time.monotonic() + self._barren_wait)
+            # Asking at once would chase a busy producer job by job, but a limit's timer can't wait.
+            pressing = self._plan.once or self._dispatcher.met_limit
+            wait = self._barren_wait or (0 if pressing else FOLLOW_UP_SECONDS)
+            self._look_at = min(self._look_at, time.monotonic() + wait)
 
     def _release(self, db: Dialect, departure: Departure, keep: set[int]) -> bool:
         """End this runner's claims but for `keep`, and say whether all of them were."""

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import time
 from collections.abc import Callable
 from weakref import WeakSet
 
@@ -10,12 +11,14 @@ from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.transaction import TransactionManagementError
 
 from porch_django.wake import notify, sockets
+from porch_django.wake.throttle import Throttle
 
 logger = logging.getLogger(__name__)
 
 # The runners of this process, by the name of their socket.
 local: dict[str, Callable[[], None]] = {}
 _owed: WeakSet[BaseDatabaseWrapper] = WeakSet()
+_throttle = Throttle()
 
 
 def send(alias: str) -> None:
@@ -23,8 +26,9 @@ def send(alias: str) -> None:
     try:
         for wake in list(local.values()):
             wake()
-        sockets.send(alias, skip=local)
-        notify.send(connections[alias])
+        if _throttle.allows(time.monotonic()):
+            sockets.send(alias, skip=local)
+            notify.send(connections[alias])
     except Exception as error:
         logger.warning("A poke failed, so runners will find the job at their next sweep: %r", error)
 

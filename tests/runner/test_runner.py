@@ -8,7 +8,10 @@ from django.db import connection, transaction
 from porch_django.jobs import Snooze, current, enqueue, job
 from porch_django.models import Heartbeat, Job, Rollup
 from porch_django.queue import dialects, failures
+from porch_django.queue.dispatch import Dispatcher
 from porch_django.queue.transitions import actions
+from porch_django.runner import actor
+from porch_django.runner.engine import Engine
 from tests.app.models import Note
 from tests.waiting import wait_for
 
@@ -52,6 +55,25 @@ def test_a_commit_wakes_an_idle_runner(note, start_runner):
             note.enqueue()
         emptied()
         assert Note.objects.count() == count
+
+
+def test_a_job_whose_poke_was_dropped_is_found_after_the_last_poke(note, start_runner, monkeypatch):
+    look, dropped = Dispatcher.look, []
+
+    def look_and_just_miss_a_job(self, db):
+        outlook = look(self, db)
+        if not dropped:
+            dropped.append(Job.objects.create(kind="note", payload='{"text": "quiet"}'))
+        return outlook
+
+    # Only the first poke is heard, and it comes before the first look.
+    start = Engine.start
+    monkeypatch.setattr(Engine, "start", lambda self: (self.actor.poke(), start(self)))
+    monkeypatch.setattr(Engine, "poke", lambda self: None)
+    monkeypatch.setattr(actor, "FOLLOW_UP_SECONDS", 1)
+    monkeypatch.setattr(Dispatcher, "look", look_and_just_miss_a_job)
+    start_runner()
+    assert wait_for(Note.objects.first).text == "quiet"
 
 
 def test_the_sweep_finds_a_plain_sql_insert(note, start_runner, configure):
