@@ -1,19 +1,19 @@
-"""The producer's side: enqueueing a task, and reading its result."""
+"""The backend's class, with its options and checks.
 
-import secrets
+`@task` loads this, perhaps before the apps are ready, so it imports the models only on use.
+"""
+
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
+from uuid import UUID
 
 from django.core import checks
 from django.core.exceptions import ImproperlyConfigured
-from django.utils import timezone
 from django.utils.functional import cached_property
 
-from porch_django.queue import enqueue, names, registry, results
-from porch_django.queue.dialects.base import NewJob, Placement
+from porch_django.queue import names, registry
 from porch_django.queue.options import whole_number
-from porch_django.task_backend import packages, rows
+from porch_django.task_backend import packages
 from porch_django.task_backend.packages import PRIMARY, Package
 
 
@@ -54,46 +54,18 @@ class TaskBackend(PRIMARY.backend_class):  # type: ignore[misc, name-defined]
 
     def enqueue(self, task: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         """One INSERT, inside the caller's transaction."""
+        from porch_django.task_backend import producing  # noqa: PLC0415
+
         self.validate_task(task)
-        package, kind = packages.of(task) or self._package, packages.kind_of(task)
-        try:
-            rows.task_named(kind)
-        except rows.NotATask as error:
-            raise package.invalid_task(
-                f"{error} No runner would find it. Put @task on a function at the top level of an "
-                "importable module."
-            ) from None
-        result = package.base.TaskResult(
-            task=task,
-            id=secrets.token_hex(16),
-            status=package.base.TaskResultStatus.READY,
-            enqueued_at=timezone.now(),
-            started_at=None,
-            last_attempted_at=None,
-            finished_at=None,
-            args=[],
-            kwargs={},
-            backend=self.alias,
-            errors=[],
-            worker_ids=[],
-        )
-        args, kwargs = rows.as_json(result, [args, kwargs])
-        result = replace(result, args=args, kwargs=kwargs)
-        placement = enqueue.adjust(
-            Placement(task.queue_name, int(task.priority)), run_after=task.run_after
-        )
-        enqueue.insert(kind, placement, NewJob(rows.payload_of(result), None, result.id))
+        package = packages.of(task) or self._package
+        result = producing.insert(package, self.alias, task, args, kwargs)
         package.signals.task_enqueued.send(type(self), task_result=result)
         return result
 
-    def get_result(self, result_id: str) -> Any:
-        row = results.row_of(result_id)
-        if row is None:
-            raise self._package.no_result(result_id)
-        try:
-            return rows.read(row, *rows.task_named(row.kind))
-        except rows.NotATask as error:
-            raise self._package.no_result(f"{result_id}: {error}") from error
+    def get_result(self, result_id: str | UUID) -> Any:
+        from porch_django.task_backend import producing  # noqa: PLC0415
+
+        return producing.fetch(self._package, result_id)
 
     def check(self, **kwargs: Any) -> list[checks.CheckMessage]:
         # Where both packages run their checks, one report is enough.

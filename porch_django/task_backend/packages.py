@@ -5,6 +5,7 @@ no class, exception or signal, so each task is served in the terms of the packag
 """
 
 import functools
+import re
 import sys
 from dataclasses import dataclass
 from importlib import import_module
@@ -17,10 +18,17 @@ from porch_django.queue.options import whole_number
 
 KIND_PREFIX = "task:"
 _NATIVE, _BACKPORT = "django.tasks", "django_tasks"
+_NOT_ASCII, _ESCAPED = re.compile(r"[^\0-\x7f]"), re.compile(r":([0-9a-f]{2,5}):")
 
 
 def kind_of(task: Any) -> str:
-    return f"{KIND_PREFIX}{task.module_path}"
+    """Kinds are ASCII and Python's names need not be. Stored rows depend on this escape."""
+    path: str = task.module_path
+    return KIND_PREFIX + _NOT_ASCII.sub(lambda match: f":{ord(match[0]):x}:", path)
+
+
+def path_in(kind: str) -> str:
+    return _ESCAPED.sub(lambda match: chr(int(match[1], 16)), kind.removeprefix(KIND_PREFIX))
 
 
 class Package:

@@ -32,9 +32,9 @@ class NotATask(LookupError):
 
 def task_named(kind: str) -> tuple[Package, Any]:
     """The Task behind a kind. Whatever else a stored path may name is never called."""
-    path = kind.removeprefix(KIND_PREFIX)
+    path = packages.path_in(kind)
     # Importing a `__main__` module would run a program.
-    if path == kind or "__main__" in path.split("."):
+    if not kind.startswith(KIND_PREFIX) or "__main__" in path.split("."):
         raise NotATask(f"{path!r} is not the path of a Task that a runner can import.")
     try:
         task = import_string(path)

@@ -55,6 +55,10 @@ with override_settings(TASKS=TASKS):
         stored = succeed_on.get_result(context.task_result.id)
         return [context.attempt, context.task_result.status, stored.status]
 
+    @tasks.task
+    def größe_大():
+        return "ran"
+
     @tasks.task(backend="immediate")
     def elsewhere():
         return "ran"

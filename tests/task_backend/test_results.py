@@ -1,4 +1,5 @@
 from datetime import timedelta
+from uuid import UUID
 
 import pytest
 from django.utils import timezone
@@ -131,3 +132,16 @@ def test_a_plain_jobs_result_is_not_a_tasks():
 def test_another_tasks_result_is_a_mismatch():
     with pytest.raises(exceptions.TaskResultMismatch):
         samples.note.get_result(samples.echo.enqueue().id)
+
+
+@pytest.mark.parametrize("spell", [UUID, lambda text: f" {UUID(text)} ", str.upper])
+def test_an_id_works_after_a_stay_in_a_uuid_field(spell):
+    result = samples.echo.enqueue()
+    assert samples.echo.get_result(spell(result.id)).id == result.id
+
+
+def test_a_tasks_name_need_not_be_ascii():
+    result = samples.größe_大.enqueue()
+    assert Job.objects.get().kind == "task:tests.task_backend.samples.gr:f6::df:e_:5927:"
+    drain()
+    assert samples.größe_大.get_result(result.id).return_value == "ran"

@@ -43,6 +43,21 @@ def test_start_up_loads_no_task_code():
     assert not {"porch_django.task_backend", "django_tasks"} & set(loaded)
 
 
+def test_a_task_can_be_defined_before_the_apps_are_ready():
+    code = f"""
+from django.apps import apps
+from django.conf import settings
+settings.configure(TASKS={{"default": {{"BACKEND": {BACKEND!r}}}}})
+from {NAME} import task
+
+@task
+def early(): ...
+
+print(type(early.get_backend()).__name__, apps.ready)
+"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "TaskBackend False\n"
+
+
 @pytest.mark.skipif(
     django.VERSION < (6, 0) or not importlib.util.find_spec("django_tasks"),
     reason="It takes Django 6 with the backport beside it",
