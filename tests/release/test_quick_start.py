@@ -2,9 +2,13 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
+import tarfile
 from pathlib import Path
+
+import pytest
 
 ROOT = Path(__file__).parents[2]
 
@@ -54,3 +58,18 @@ def test_the_quick_start_reaches_a_job_a_flag_and_a_cache_hit(tmp_path):
     assert python("manage.py", "runjobs", "--once") == "Order 7 is confirmed\n"
     seen = python("manage.py", "shell", "-v0", "-c", OPEN_THE_ADMIN)
     assert all(part in seen for part in ("/admin/porch/job/", "/admin/porch/flag/", ".css"))
+
+
+def test_the_sdist_leaves_out_what_lies_around_in_a_checkout(tmp_path, monkeypatch):
+    build = pytest.importorskip("hatchling.build")
+    for name in ("pyproject.toml", "README.md", ".gitignore"):
+        shutil.copy(ROOT / name, tmp_path)
+    strays = {"example_project/data/secret_key", "notes.txt", ".env"}
+    for name in (*strays, "porch_django/__init__.py"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).touch()
+    monkeypatch.chdir(tmp_path)
+    with tarfile.open(build.build_sdist(str(tmp_path))) as sdist:
+        packed = {name.partition("/")[2] for name in sdist.getnames()}
+    assert "porch_django/__init__.py" in packed
+    assert not packed & strays
