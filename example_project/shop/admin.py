@@ -1,11 +1,16 @@
 from django.contrib import admin
+from django.http import HttpRequest
 
 from example_project.shop.models import DailyReport, Order, Product
 
 admin.site.register(Product, list_display=["name", "price", "grams", "listed", "staff_pick"])
 admin.site.register(DailyReport, list_display=["day", "orders", "revenue"])
-admin.site.register(
-    Order,
-    list_display=["__str__", "product", "quantity", "total", "placed_at", "receipt", "shipment"],
-    list_select_related=["product", "receipt", "shipment"],
-)
+
+
+@admin.register(Order)
+class OrderAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
+    list_display = ["__str__", "product", "quantity", "total", "placed_at", "receipt", "shipment"]
+    list_select_related = ["product", "receipt", "shipment"]
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return False  # Only `orders.place` gives an order the job that confirms it.

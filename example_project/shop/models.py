@@ -1,5 +1,6 @@
 import uuid
 
+from django.core.validators import MinValueValidator
 from django.db import models
 from django.urls import reverse
 
@@ -8,7 +9,7 @@ class Product(models.Model):
     slug = models.SlugField(unique=True)
     name = models.CharField(max_length=80)
     blurb = models.CharField(max_length=200, blank=True)
-    price = models.DecimalField(max_digits=8, decimal_places=2)
+    price = models.DecimalField(max_digits=8, decimal_places=2, validators=[MinValueValidator(0)])
     grams = models.PositiveIntegerField("weight in grams", null=True, blank=True)
     listed = models.BooleanField(default=True)
     staff_pick = models.BooleanField(default=False)

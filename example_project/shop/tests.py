@@ -3,6 +3,7 @@
 from datetime import timedelta
 from decimal import Decimal
 
+from django.contrib.auth.models import User
 from django.core import mail
 from django.core.cache import cache
 from django.test import TestCase, override_settings
@@ -72,12 +73,14 @@ class StorefrontTests(ShopTestCase):
             response = self.client.get("/")
         self.assertContains(response, response["X-Store-Banner"])
 
-    def test_staff_picks_reach_some_visitors_and_stay_with_them(self):
-        flags.set("staff-picks", True, percent=50)
+    def test_a_rollout_reaches_some_visitors_and_stays_with_them(self):
         visitors = [self.client_class() for _ in range(40)]
-        first, second = ([b"Staff pick" in v.get("/").content for v in visitors] for _ in range(2))
-        self.assertEqual(set(first), {True, False})
-        self.assertEqual(first, second)
+        for name, text in [("staff-picks", b"Staff pick"), ("banner", b"Free shipping")]:
+            with self.subTest(name):
+                flags.set(name, True, percent=50)
+                first, second = ([text in v.get("/").content for v in visitors] for _ in range(2))
+                self.assertEqual(set(first), {True, False})
+                self.assertEqual(first, second)
 
     @override_settings(PORCH={"FLAG_REFRESH": None})
     def test_a_warm_storefront_makes_no_query(self):
@@ -88,6 +91,18 @@ class StorefrontTests(ShopTestCase):
     def test_a_bad_order_says_what_is_wrong(self):
         response = self.client.post("/", {"product": "mug", "email": "nowhere"})
         self.assertContains(response, "Enter a valid email address", status_code=400)
+
+
+class AdminTests(ShopTestCase):
+    def setUp(self):
+        self.client.force_login(User.objects.create_superuser("admin"))
+
+    def test_an_order_cannot_be_added_without_its_job(self):
+        self.assertEqual(self.client.get("/admin/shop/order/add/").status_code, 403)
+
+    def test_a_price_cannot_be_negative(self):
+        hat = {"slug": "hat", "name": "Hat", "price": "-5"}
+        self.assertContains(self.client.post("/admin/shop/product/add/", hat), "or equal to 0")
 
 
 @override_settings(SHOP_API_TOKEN="token")

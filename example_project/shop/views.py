@@ -7,7 +7,7 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.cache import never_cache
 
 from example_project.shop import catalog, orders
-from example_project.shop.features import BANNER, STAFF_PICKS
+from example_project.shop.flags import BANNER, STAFF_PICKS
 from example_project.shop.forms import OrderForm
 from example_project.shop.models import Order
 
@@ -22,7 +22,7 @@ def storefront(request: HttpRequest) -> HttpResponse:
 
     # A rollout gives each actor a steady answer. Shoppers don't log in, so a cookie is the actor.
     visitor = request.get_signed_cookie("visitor", None) or secrets.token_hex(4)
-    banner = BANNER_TEXT if BANNER.is_on() else None
+    banner = BANNER_TEXT if BANNER.is_on(visitor) else None
     context = {
         "form": form,
         "products": catalog.products(),

@@ -1,3 +1,5 @@
+"""porch imports each app's `flags.py` at start-up, so every process knows these."""
+
 from porch_django import flags
 
 BANNER = flags.declare("banner", description="Announce free shipping at the top of the storefront.")
