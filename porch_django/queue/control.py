@@ -49,6 +49,11 @@ class Run:
 class CurrentJob:
     """The handler's side of one attempt."""
 
+    id: int
+    kind: str
+    attempt: int  # From 1.
+    result_id: str | None
+
     def __init__(self, run: Run) -> None:
         self._run = run
         self.id = run.claim.id

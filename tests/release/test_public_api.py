@@ -1,0 +1,22 @@
+"""`public_api.txt` is a promise. A line may only gain an optional parameter, and never go."""
+
+import re
+from pathlib import Path
+
+from tests.release import surface
+
+HERE = Path(__file__).parent
+PINNED = set((HERE / "public_api.txt").read_text().splitlines())
+
+
+def test_all_that_was_promised_is_still_offered():
+    assert sorted(PINNED - set(surface.lines())) == []
+
+
+def test_all_that_is_offered_is_pinned():
+    assert sorted(set(surface.lines()) - PINNED) == []
+
+
+def test_the_reference_names_the_same_modules():
+    introduction = (HERE.parents[1] / "docs/reference.md").read_text().partition("##")[0]
+    assert sorted(re.findall(r"`(?:porch_django)?\.(\w+)`", introduction)) == list(surface.MODULES)
