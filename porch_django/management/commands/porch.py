@@ -1,5 +1,5 @@
 import pkgutil
-from argparse import ArgumentParser
+from argparse import SUPPRESS, ArgumentParser
 from importlib import import_module
 from types import ModuleType
 from typing import Any
@@ -14,15 +14,28 @@ def _modules() -> dict[str, ModuleType]:
     return {name: import_module(f"{subcommands.__name__}.{name}") for name in names}
 
 
+def _djangos_options() -> ArgumentParser:
+    """Django takes these only before a subcommand, and people put them last."""
+    # With no default, one that was given before the subcommand stands.
+    parser = ArgumentParser(add_help=False, argument_default=SUPPRESS)
+    parser.add_argument("-v", "--verbosity", type=int, choices=range(4), help=SUPPRESS)
+    for name in ("--settings", "--pythonpath"):
+        parser.add_argument(name, help=SUPPRESS)
+    for name in ("--traceback", "--no-color", "--force-color", "--skip-checks"):
+        parser.add_argument(name, action="store_true", help=SUPPRESS)
+    return parser
+
+
 class Command(BaseCommand):
     help = "Run, inspect and steer porch's jobs and flags."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         choices = parser.add_subparsers(dest="subcommand", required=True, metavar="COMMAND")
         for name, module in _modules().items():
-            module.add_arguments(
-                choices.add_parser(name, help=module.HELP, description=module.HELP)
+            own = choices.add_parser(
+                name, help=module.HELP, description=module.HELP, parents=[_djangos_options()]
             )
+            module.add_arguments(own)
 
     def handle(self, *args: str, **options: Any) -> None:
         _modules()[options["subcommand"]].handle(self, **options)
