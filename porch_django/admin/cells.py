@@ -1,10 +1,12 @@
 """Small pieces of pages. Everything that goes into them is escaped."""
 
+import re
 from dataclasses import dataclass
 
 from django.conf import settings
 from django.utils import formats, timezone
-from django.utils.html import format_html
+from django.utils.html import format_html, format_html_join
+from django.utils.safestring import mark_safe
 
 from porch_django import clock
 from porch_django.queue import failures, payloads, wording
@@ -40,6 +42,11 @@ def status_badge(finding: Finding) -> str:
     return badge(finding.label, "bad" if finding.stuck else finding.status.value)
 
 
+def breakable(name: str) -> str:
+    """A dotted path that wraps after a dot, rather than in the middle of a word."""
+    return format_html_join(mark_safe("<wbr>"), "{}", zip(re.split(r"(?<=\.)", name)))
+
+
 def code(text: str) -> str:
     return format_html('<code class="porch-code">{}</code>', text) if text else ""
 
@@ -57,15 +64,19 @@ class Arguments:
     problem: str = ""
 
     @classmethod
-    def of(cls, payload: str) -> "Arguments":
+    def of(cls, kind: str, payload: str) -> "Arguments":
         raw = wording.shortened(payload, VALUE_CHARS)
         try:
-            arguments = payloads.decode(payload)
+            arguments = wording.arguments(kind, payload)
             if len(arguments) > _ARGUMENTS_SHOWN:
                 return cls([], raw)
-            return cls([(wording.shortened(k, 200), shown(v)) for k, v in arguments.items()])
+            return cls([(_label(name), shown(its)) for name, its in arguments])
         except (payloads.BadPayload, RecursionError) as error:
             return cls([], raw, wording.shortened(str(error), 300))
+
+
+def _label(name: str | int) -> str:
+    return f"args[{name}]" if isinstance(name, int) else wording.shortened(name, 200)
 
 
 def shown(value: object) -> str:

@@ -5,7 +5,7 @@ from typing import Any
 from django.contrib import admin, messages
 from django.contrib.admin.helpers import ACTION_CHECKBOX_NAME
 from django.core.exceptions import PermissionDenied
-from django.db.models import Count, Max, Q, QuerySet, Value
+from django.db.models import Q, QuerySet, Value
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect, QueryDict
 from django.utils.html import format_html
 from django.utils.translation import gettext
@@ -14,7 +14,7 @@ from django.utils.translation import gettext_lazy as _
 from porch_django.admin import base, cells, filters, job_actions
 from porch_django.admin.job_actions import CANCEL, DISCARD, RETRY, RUN_NOW
 from porch_django.models import Job
-from porch_django.queue import findings, search, wording
+from porch_django.queue import findings, search
 from porch_django.queue.diagnosis import all_jobs
 from porch_django.queue.findings import Finding
 
@@ -64,8 +64,8 @@ class JobAdmin(base.ReadOnlyAdmin):
         return format_html(
             '<a class="porch-name" href="{}">{}</a>{}<span class="porch-aside">{} · {}</span>',
             f"{self.url('job_change', job.pk)}?{job.list_query}".rstrip("?"),
-            finding.name,
-            cells.code(wording.call(finding.payload, 100)),
+            cells.breakable(finding.name),
+            cells.code(finding.call),
             job.queue,
             format_html(gettext("enqueued {}"), cells.when(job.enqueued_at, finding.now)),
         )
@@ -97,13 +97,12 @@ class JobAdmin(base.ReadOnlyAdmin):
 
     @admin.action(description=_("Discard selected jobs"), permissions=["discard"])
     def discard(self, request: HttpRequest, jobs: QuerySet[Job]) -> HttpResponse | None:
-        # The answer covers only the jobs that the question did, not those enqueued since.
-        if (newest := search.job_id(request.POST.get("up_to", ""))) is not None:
-            DISCARD.perform(request, jobs.filter(pk__lte=newest), request.GET.urlencode())
+        if asked := request.POST.get("asked"):
+            DISCARD.perform(request, jobs.filter(search.pinned(asked)), request.GET.urlencode())
             return None
         doomed = jobs.filter(state__in=DISCARD.states)
-        found = doomed.aggregate(count=Count("*"), newest=Max("pk"))
-        if not found["count"]:
+        count, asked = search.pin(doomed)
+        if not count:
             messages.warning(request, DISCARD.refusal)
             return None
         named = [Finding.of(job) for job in doomed.order_by("-pk")[:_NAMED_BEFORE_DISCARDING]]
@@ -112,10 +111,10 @@ class JobAdmin(base.ReadOnlyAdmin):
         context = {
             "title": _("Are you sure?"),
             "original": DISCARD.label,
-            "count": found["count"],
-            "named": [(one.name, cells.code(wording.call(one.payload, 100))) for one in named],
-            "more": found["count"] - len(named),
-            "fields": [*fields, ("up_to", str(found["newest"]))],
+            "count": count,
+            "named": [(one.name, cells.code(one.call)) for one in named],
+            "more": count - len(named),
+            "fields": [*fields, ("asked", asked)],
         }
         return self.render(request, "discard", context)
 
@@ -144,7 +143,7 @@ class JobAdmin(base.ReadOnlyAdmin):
             "finding": finding,
             "badge": cells.status_badge(finding),
             "offered": job_actions.offered(request, job, now),
-            "arguments": cells.Arguments.of(finding.payload),
+            "arguments": cells.Arguments.of(job.kind, finding.payload),
             "attempts": cells.attempts(job.errors, now),
             "enqueued": cells.when(job.enqueued_at, now),
             "started": job.started_at and cells.when(job.started_at, now),

@@ -113,7 +113,7 @@ def _queue(queue: overview.QueueCounts) -> dict[str, object]:
     return {
         "name": queue.name,
         "paused": queue.paused,
-        "counts": [(stage, getattr(queue, stage)) for stage in stages],
+        "counts": [(s, findings.LABELS[Status(s)], getattr(queue, s)) for s in stages],
         "wait": queue.longest_wait_ms is not None and wording.age(queue.longest_wait_ms),
     }
 

@@ -16,7 +16,7 @@ from porch_django.queue import dialects, failures, payloads, search, wording
 
 class ResultAdmin(base.ReadOnlyAdmin):
     actions = None
-    list_display = ["job", "outcome", "queue_name", "finished"]
+    list_display = ["job", "outcome"]
     list_display_links = None
     list_filter = ["status", filters.QueueFilter, filters.KindFilter, filters.DepthFilter]
     search_fields = ["kind"]  # Shows the box. `get_search_results` does the work.
@@ -43,10 +43,11 @@ class ResultAdmin(base.ReadOnlyAdmin):
     @admin.display(description=_("job"))
     def job(self, result: Any) -> str:
         return format_html(
-            '<a class="porch-name" href="{}">{}</a>{}',
+            '<a class="porch-name" href="{}">{}</a>{}<span class="porch-aside">{}</span>',
             self.url("keptresult_change", result.pk),
-            wording.name_of(result.kind),
-            cells.code(wording.call(result.payload_head, 100)),
+            cells.breakable(wording.name_of(result.kind)),
+            cells.code(wording.call(result.kind, result.payload_head)),
+            result.queue,
         )
 
     @admin.display(description=_("outcome"))
@@ -55,15 +56,8 @@ class ResultAdmin(base.ReadOnlyAdmin):
             detail = cells.error_line(next(reversed(failures.load(result.errors)), None))
         else:
             detail = cells.code(wording.shortened(result.note or _returned(result.value_head), 100))
-        return format_html("{}{}", _badge(result), detail)
-
-    @admin.display(description=_("queue"))
-    def queue_name(self, result: KeptResult) -> str:
-        return str(result.queue)
-
-    @admin.display(description=_("finished"))
-    def finished(self, result: Any) -> str:
-        return cells.when(result.finished_at, result.seen_at)
+        finished = cells.when(result.finished_at, result.seen_at)
+        return format_html("{} {}{}", _badge(result), finished, detail)
 
     def change_view(
         self, request: HttpRequest, object_id: str, form_url: str = "", extra_context: Any = None
@@ -81,7 +75,7 @@ class ResultAdmin(base.ReadOnlyAdmin):
             "result": result,
             "badge": _badge(result),
             "value": wording.shortened(_returned(result.value, indent=2), cells.VALUE_CHARS),
-            "arguments": cells.Arguments.of(result.payload),
+            "arguments": cells.Arguments.of(result.kind, result.payload),
             "attempts": cells.attempts(result.errors, now),
             "enqueued": cells.when(result.enqueued_at, now),
             "finished": cells.when(result.finished_at, now),
@@ -97,6 +91,7 @@ def _badge(result: KeptResult) -> str:
 
 def _returned(stored: str | None, indent: int | None = None) -> str:
     try:
-        return wording.value(payloads.decode_value(stored), indent) if stored else ""
+        value = payloads.decode_value(stored) if stored else None
+        return "" if value is None else wording.value(value, indent)
     except (ValueError, RecursionError):
         return stored or ""

@@ -91,6 +91,10 @@ class Finding:
         return f"{wording.name_of(self.job.kind)} #{self.job.pk}"
 
     @property
+    def call(self) -> str:
+        return wording.call(self.job.kind, self.payload)
+
+    @property
     def stuck(self) -> bool:
         return self.status in STUCK
 
@@ -100,6 +104,8 @@ class Finding:
 
     @property
     def advice(self) -> str:
+        if self._ended_by(failures.Cancelled):
+            return _("Retry the job, or discard it.")
         return str(ADVICE.get(self.status, ""))
 
     @property
@@ -146,7 +152,15 @@ class Finding:
                 since = max(job.due_at, job.not_before)
                 return _("It has been due for %s.") % wording.age(self.now - since)
 
+    def _ended_by(self, error: type[Exception]) -> bool:
+        last = self.last_failure if self.status is Status.FAILED else None
+        return last is not None and last.error == f"{error.__module__}.{error.__qualname__}"
+
     def _why_failed(self) -> str:
+        if self._ended_by(failures.Cancelled):
+            return _("It was cancelled.")
+        if self._ended_by(failures.Crashed):
+            return _("It kept killing its process.")
         if not (attempts := self.job.attempts):
             return _("It failed for good.")
         text = ngettext(

@@ -11,7 +11,8 @@ from typing import Any
 from django.db.models import Count, Min, Q, QuerySet
 from django.db.models.functions import Greatest, Left
 
-from porch_django.models import Job, State
+from porch_django.models import Job, KeptResult, State
+from porch_django.queue import dialects, registry
 from porch_django.queue.diagnosis import STUCK, Diagnosis, Status, all_jobs
 
 # Nearly every due or failed job is in the first range, which is already in order of queue and
@@ -19,6 +20,8 @@ from porch_django.queue.diagnosis import STUCK, Diagnosis, Status, all_jobs
 _IN_LANE = Q(limit_id=0, not_before=0)
 _TIMED = Q(limit_id=0, not_before__gt=0)
 _LIMITED = Q(limit_id__gt=0)
+
+_SAMPLED_RESULTS = 500
 
 
 @dataclass(slots=True)
@@ -55,11 +58,19 @@ class Overview:
         return self._queues.setdefault(name, QueueCounts(name, name in self.diagnosis.paused))
 
 
+def known_queues() -> set[str]:
+    """Those in use, though they may be empty now. Only its results tell of a task's queue."""
+    results = KeptResult.objects.using(dialects.alias()).order_by("-pk")
+    declared = (definition.options.queue for definition in registry.known().values())
+    recent = results.values_list("queue", flat=True)[:_SAMPLED_RESULTS]
+    return {name.lower() for name in (*declared, *recent)}
+
+
 def take() -> Overview:
     diagnosis = Diagnosis.take()
     found = Overview(diagnosis, {cause: Counter() for cause in STUCK})
     served = (name for runner in diagnosis.live for name in runner.queues or ["default"])
-    for name in {*diagnosis.paused, *served}:
+    for name in {*diagnosis.paused, *served, *known_queues()}:
         found.queue(name)
     _count_due(found)
     _count_deferred(found)

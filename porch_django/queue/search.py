@@ -1,19 +1,21 @@
-"""Finding jobs by what a person types."""
+"""Finding jobs by what a person types, or was asked about."""
 
 import json
 import re
 import unicodedata
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from django.db.models.functions import Lower
 from django.db.models.lookups import Contains, In
 from django.utils.translation import gettext as _
 
+from porch_django.models import Job
 from porch_django.queue.diagnosis import Caseless
 from porch_django.queue.wording import TASK_PREFIX
 
 MAX_CHARS = 200
 MAX_WORDS = 10
+MAX_IDS = 10_000
 
 _ID = re.compile(r"#?([0-9]{1,19})")
 _WORD = re.compile(r'(?<!\S)"([^"]+)"(?!\S)|(\S+)')
@@ -22,6 +24,23 @@ _WORD = re.compile(r'(?<!\S)"([^"]+)"(?!\S)|(\S+)')
 def job_id(text: str) -> int | None:
     match = _ID.fullmatch(text.strip())
     return int(match[1]) if match and int(match[1]) < 2**63 else None
+
+
+def pin(jobs: QuerySet[Job]) -> tuple[int, str]:
+    """How many jobs a question is about, and a note by which `pinned` holds the answer to them.
+
+    While a person thinks, jobs are enqueued, and older ones fail and so come to match.
+    """
+    ids = list(jobs.order_by("-pk").values_list("pk", flat=True)[: MAX_IDS + 1])
+    if len(ids) > MAX_IDS:
+        return jobs.filter(pk__lte=ids[0]).count(), f"..{ids[0]}"
+    return len(ids), ",".join(map(str, ids))
+
+
+def pinned(note: str) -> Q:
+    if note.startswith(".."):
+        return Q(pk__lte=job_id(note[2:]) or 0)
+    return Q(pk__in=[pk for word in note.split(",")[:MAX_IDS] if (pk := job_id(word)) is not None])
 
 
 def of_kind(name: str) -> Q:

@@ -12,6 +12,7 @@ from django.utils.translation import gettext as _
 from porch_django.queue import payloads
 
 TASK_PREFIX = "task:"
+_CALL_CHARS = 100
 
 
 def name_of(kind: str) -> str:
@@ -68,10 +69,22 @@ def value(decoded: object, indent: int | None = None) -> str:
     return json.dumps(decoded, ensure_ascii=False, indent=indent, default=str)
 
 
-def call(payload: str, limit: int) -> str:
+def arguments(kind: str, payload: str) -> list[tuple[str | int, object]]:
+    """As the caller wrote them: by name or, in a task, by position too."""
+    stored = payloads.decode(payload)
+    args, kwargs = stored.get("args"), stored.get("kwargs")
+    if kind.startswith(TASK_PREFIX) and isinstance(args, list) and isinstance(kwargs, dict):
+        return [*enumerate(args), *kwargs.items()]
+    return list(stored.items())
+
+
+def call(kind: str, payload: str) -> str:
     """A payload on one line. What can't be read is shown as it is stored."""
     try:
-        text = ", ".join(f"{name}={value(its)}" for name, its in payloads.decode(payload).items())
+        text = ", ".join(
+            value(its) if isinstance(name, int) else f"{name}={value(its)}"
+            for name, its in arguments(kind, payload)
+        )
     except (payloads.BadPayload, RecursionError):
         text = payload
-    return shortened(text, limit)
+    return shortened(text, _CALL_CHARS)

@@ -2,7 +2,7 @@
 
 import itertools
 
-from porch_django.models import Heartbeat, Job, Limit, Pause
+from porch_django.models import Heartbeat, Job, KeptResult, Limit, Pause
 from porch_django.queue import dialects, failures
 
 MINUTE = 60_000
@@ -37,6 +37,12 @@ def errors(message, traceback="Traceback (most recent call last): ..."):
 
 def failed(kind="mail", message="no route to host", **columns):
     return waiting(kind, **{"state": "failed", "attempts": 3, "errors": errors(message), **columns})
+
+
+def result(**columns):
+    defaults = {"result_id": f"r{KeptResult.objects.count()}", "kind": "mail", "payload": "{}"}
+    fixed = {"queue": "default", "priority": 0, "attempts": 0, "enqueued_at": 1, "finished_at": 9}
+    return KeptResult.objects.create(**{**defaults, **fixed, "status": "succeeded", **columns})
 
 
 def one_of_each():

@@ -9,6 +9,7 @@ from django.urls import reverse
 
 from porch_django.jobs import job
 from porch_django.models import Job, KeptResult, Pause, Schedule
+from porch_django.queue import search
 from tests.admin import rows
 
 JOBS, OVERVIEW = "/admin/porch/job/", "/admin/porch/overview/"
@@ -75,7 +76,9 @@ def test_an_action_that_fits_no_job_says_why_and_logs_nothing(admin_client):
     assert not LogEntry.objects.exists()
 
 
-def test_discard_asks_first_and_spares_jobs_enqueued_since(admin_client):
+@pytest.mark.parametrize("most_ids", [1, 2])
+def test_discard_asks_first_and_spares_jobs_enqueued_since(admin_client, monkeypatch, most_ids):
+    monkeypatch.setattr(search, "MAX_IDS", most_ids)
     first, _ = rows.waiting(), rows.waiting()
     question = admin_client.post(JOBS, select("discard", first, select_across=1))
     assert "deletes 2 jobs for good" in question.content.decode()
@@ -84,6 +87,15 @@ def test_discard_asks_first_and_spares_jobs_enqueued_since(admin_client):
     confirm(admin_client, JOBS, question)
     assert Job.objects.get() == newcomer
     assert LogEntry.objects.get().action_flag == DELETION
+
+
+def test_discard_spares_an_older_job_that_failed_while_it_asked(admin_client):
+    older, doomed = rows.waiting(), rows.failed()
+    address = f"{JOBS}?state=failed"
+    question = admin_client.post(address, select("discard", doomed, select_across=1))
+    Job.objects.update(state="failed")
+    confirm(admin_client, address, question)
+    assert Job.objects.get() == older
 
 
 def test_discard_spares_a_job_that_started_while_it_asked(admin_client):
@@ -138,7 +150,11 @@ def attempts(db):
     jobs = rows.one_of_each()
     KeptResult.objects.create(id=jobs["failed"].pk, priority=0, attempts=0, **TIMES)
     Schedule.objects.create(id=jobs["failed"].pk, kind="nightly", next_at=5)
-    sure = {"up_to": 2**62, "post": "yes", "_selected_action": [job.pk for job in jobs.values()]}
+    sure = {
+        "asked": f"..{2**62}",
+        "post": "yes",
+        "_selected_action": [job.pk for job in jobs.values()],
+    }
     forms = [
         *({"action": action, **sure} for action in [*JOB_ACTIONS, "delete_selected"]),
         {"action": "retry", "index": 0, "select_across": 1, "queue": "default", "kind": "mail"},

@@ -87,7 +87,33 @@ def test_no_page_is_wider_than_a_phone(page):
     long = rows.failed(
         "shop." + "very_long_name_" * 10, "x" * 300, payload=f'{{"a": "{"y" * 300}"}}'
     )
+    kept = rows.result(kind=long.kind, payload=long.payload)
+    job(long.kind, cron="@daily", tz="America/Argentina/Buenos_Aires")(lambda: None)
+    details = f"job/{long.pk}/change/", f"keptresult/{kept.pk}/change/"
     page.set_viewport_size({"width": 375, "height": 700})
-    for address in ("overview/", "job/", f"job/{long.pk}/change/", "schedule/", "keptresult/"):
+    for address in ("overview/", "job/", "schedule/", "keptresult/", *details):
         page.goto(f"/admin/porch/{address}")
-        assert page.evaluate("document.documentElement.scrollWidth") <= 375, address
+        for box in page.locator("html, .porch-scroll, .results").all():
+            assert box.evaluate("box => box.scrollWidth <= box.clientWidth"), address
+
+
+def test_a_job_is_found_and_discarded_by_keyboard_alone(page):
+    def press(role, name):
+        target = page.get_by_role(role, name=name)
+        target.wait_for()
+        for _ in range(100):
+            page.keyboard.press("Tab")
+            if target.evaluate("element => element.matches(':focus-visible')"):
+                return page.keyboard.press("Enter")
+        pytest.fail(f"Tab never reaches {name}.")
+
+    html = "<img src=x onerror=alert(1)>"
+    doomed = rows.failed(message=html)
+    page.goto("/admin/porch/overview/")
+    press("link", "List stuck jobs")
+    press("link", f"mail #{doomed.pk}")
+    page.locator(".porch-verdict").get_by_text(html).wait_for()
+    press("button", "Discard")
+    press("button", "Yes, discard")
+    page.get_by_text("Discarded 1 job.").wait_for()
+    assert not Job.objects.exists()

@@ -11,10 +11,10 @@ from django.urls import path
 import porch_django.admin
 from porch_django.admin import base, filters
 from porch_django.jobs import job
-from porch_django.models import KeptResult, Pause, Rollup, Schedule
-from porch_django.queue import payloads
+from porch_django.models import Pause, Rollup, Schedule
+from porch_django.queue import failures, payloads
 from tests.admin import rows
-from tests.admin.rows import MINUTE
+from tests.admin.rows import MINUTE, result
 
 ROOT = "/admin/porch/"
 LISTS = ["overview/", "job/", "schedule/", "keptresult/"]
@@ -37,12 +37,6 @@ def read(admin_client):
 @pytest.fixture
 def listed(read):
     return lambda **query: {int(n) for n in re.findall(r"job/(\d+)/change/", read("job/", **query))}
-
-
-def result(**columns):
-    defaults = {"result_id": f"r{KeptResult.objects.count()}", "kind": "mail", "payload": "{}"}
-    fixed = {"queue": "default", "priority": 0, "attempts": 0, "enqueued_at": 1, "finished_at": 9}
-    return KeptResult.objects.create(**{**defaults, **fixed, "status": "succeeded", **columns})
 
 
 def rollup(kind):
@@ -97,6 +91,16 @@ def test_pages_of_the_list_hold_each_job_once(listed, monkeypatch, walked):
     first, second = listed(stuck="yes"), listed(stuck="yes", p=2)
     assert second == set(sorted(ids)[:10])
     assert first == ids - second
+
+
+@pytest.mark.parametrize(
+    ("error", "reason"),
+    [(failures.Cancelled, "It was cancelled."), (failures.Crashed, "It kept killing its process.")],
+)
+def test_a_job_that_raised_nothing_says_how_it_ended(read, error, reason):
+    rows.failed(errors=failures.append(None, failures.Failure.of(error())))
+    assert reason in (page := read("job/"))
+    assert ("fix its cause" in page) == (error is failures.Crashed)
 
 
 def test_each_row_says_why_and_what_to_do(read):
@@ -221,10 +225,30 @@ def test_tasks_go_by_their_own_name(read, listed):
     result(kind=task.kind)
     rollup(task.kind)
     for address in ("overview/", "job/", "keptresult/", f"job/{task.pk}/change/"):
-        text = re.sub(r"<[^>]*>", " ", read(address))
+        text = re.sub(r"<[^>]*>", "", read(address))
         assert "shop.tasks.resize" in text
         assert "task:" not in text
     assert listed(kind="shop.tasks.resize") == {task.pk}
+
+
+def test_a_tasks_arguments_read_as_its_caller_wrote_them(read, listed):
+    payload = payloads.encode({"args": [7], "kwargs": {"width": 640}})
+    task, plain = rows.failed("task:shop.resize", payload=payload), rows.failed(payload=payload)
+    kept = result(kind=task.kind, payload=payload, value="null")
+    for address in ("job/", "keptresult/"):
+        assert ">7, width=640<" in read(address)
+    for address in (f"job/{task.pk}/change/", f"keptresult/{kept.pk}/change/"):
+        assert ">args[0]<" in (page := read(address))
+        assert ">width<" in page
+        assert ">null<" not in page
+    assert ">kwargs<" in read(f"job/{plain.pk}/change/")
+    assert listed(q="width=640", kind="shop.resize") == {task.pk}
+
+
+def test_a_queue_that_is_empty_for_now_can_still_be_paused(read):
+    job("resize", queue="Images")(lambda: None)
+    result(kind="task:shop.email", queue="mail")
+    assert {"images", "mail"} <= set(re.findall(r'"Pause: (\w+)"', read("overview/")))
 
 
 def test_schedules_show_their_last_and_next_run(read):

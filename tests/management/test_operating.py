@@ -2,7 +2,7 @@ import io
 import json
 
 import pytest
-from django.core.management import CommandError, call_command
+from django.core.management import CommandError, call_command, load_command_class
 
 from porch_django.models import Job, Pause
 from tests.admin import rows
@@ -42,7 +42,7 @@ def test_status_as_text():
 def test_stuck_lists_only_stuck_jobs_with_their_errors_and_what_to_do():
     jobs = rows.one_of_each()
     output = porch("stuck")
-    named = {name for name, job in jobs.items() if f"#{job.pk}\n" in output}
+    named = {name for name, job in jobs.items() if f"#{job.pk} in default\n" in output}
     assert named == {"unserved", "abandoned", "overrun", "overdue", "failed"}
     assert "OSError: no route to host" in output
     assert "Add threads or runners." in output
@@ -117,6 +117,28 @@ def test_discard_spares_jobs_enqueued_while_it_asked(monkeypatch):
     monkeypatch.setattr("builtins.input", lambda question: rows.failed("newcomer") and " Yes")
     assert porch("discard", "--all") == "Discarded 1 job.\n"
     assert Job.objects.get().kind == "newcomer"
+
+
+def test_discard_spares_an_older_job_that_failed_while_it_asked(monkeypatch):
+    older, _ = rows.waiting(), rows.failed()
+    monkeypatch.setattr("builtins.input", lambda _: Job.objects.update(state="failed") and "y")
+    assert porch("discard", "--all") == "Discarded 1 job.\n"
+    assert Job.objects.get() == older
+
+
+def test_djangos_own_options_go_before_or_after_the_subcommand():
+    parse = load_command_class("porch_django", "porch").create_parser("", "porch").parse_args
+    given = ["--settings=site.live", "--pythonpath=src", "-v0", "--traceback", "--no-color"]
+    for subcommand in ("status", "health", "run", "flag"):
+        assert parse([subcommand, *given]) == parse([*given, subcommand]) != parse([subcommand])
+    assert parse(["status", "--skip-checks"]).skip_checks
+    assert parse(["health"]).skip_checks
+    assert "\x1b[" in porch("status", "--force-color")
+
+
+def test_pause_knows_the_queue_of_a_task_that_has_run():
+    rows.result(kind="task:shop.email", queue="Mail")
+    assert porch("pause", "mail") == "Paused mail.\n"
 
 
 def test_pause_and_resume():

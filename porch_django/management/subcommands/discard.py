@@ -2,9 +2,9 @@ from argparse import ArgumentParser
 from typing import Any
 
 from django.core.management.base import BaseCommand, CommandError
-from django.db.models import Count, Max
 
 from porch_django.management import selection, terminal
+from porch_django.queue import search
 from porch_django.queue.transitions import actions
 
 HELP = "Delete failed or waiting jobs for good."
@@ -19,14 +19,13 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def handle(command: BaseCommand, **options: Any) -> None:
     jobs = selection.chosen(options)
-    found = jobs.aggregate(count=Count("*"), newest=Max("pk"))
-    if found["count"] and options["interactive"]:
+    count, asked = search.pin(jobs)
+    if count and options["interactive"]:
         try:
-            answer = input(f"Delete {terminal.jobs(found['count'])} for good? [y/N] ")
+            answer = input(f"Delete {terminal.jobs(count)} for good? [y/N] ")
         except EOFError:
             raise CommandError("Nobody answered. To discard unasked, add --noinput.") from None
         if answer.strip().lower() not in ("y", "yes"):
             raise CommandError("Nothing was discarded.")
-    # The answer covers only the jobs that the question did, not those enqueued since.
-    count = actions.discard(jobs.filter(pk__lte=found["newest"] or 0))
+    count = actions.discard(jobs.filter(search.pinned(asked)))
     command.stdout.write(f"Discarded {terminal.jobs(count)}.")

@@ -4,7 +4,7 @@ from typing import Any
 from django.core.management.base import BaseCommand
 
 from porch_django.management import preflight, selection
-from porch_django.queue import registry
+from porch_django.queue import overview
 from porch_django.queue.diagnosis import all_jobs, in_queues
 from porch_django.queue.transitions import actions
 
@@ -18,7 +18,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def handle(command: BaseCommand, **options: Any) -> None:
     queues = selection.queues(options["queues"])
     preflight.require_tables()
-    known = {"default", *(d.options.queue.lower() for d in registry.known().values())}
+    known = {"default", *overview.known_queues()}
     for queue in queues:
         paused = actions.pause(queue)
         command.stdout.write(f"Paused {queue}." if paused else f"{queue} was paused already.")

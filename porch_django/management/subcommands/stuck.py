@@ -44,7 +44,7 @@ def handle(command: BaseCommand, **options: Any) -> None:
 
 
 def _show(command: BaseCommand, finding: Finding) -> None:
-    lines = [f"  {finding.name}  {wording.call(finding.payload, 100)}", f"    {finding.reason}"]
+    lines = [f"  {finding.name} in {finding.job.queue}  {finding.call}", f"    {finding.reason}"]
     if failure := finding.last_failure:
         lines.append(f"    {wording.shortened(str(failure), 200)}")
     for line in lines:
