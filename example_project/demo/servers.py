@@ -32,7 +32,7 @@ def running(listener: socket.socket) -> Iterator[dict[str, "subprocess.Popen[byt
                 env={**os.environ, "SHOP_DATA_DIR": str(DATA_DIR)},
                 pass_fds=[listener.fileno()] if name == "gunicorn" else [],
             )
-            stack.enter_context(child)  # Waits for it to end.
+            stack.callback(child.wait)  # After Ctrl-C, `with child` would wait only a moment.
             stack.callback(child.terminate)
         listener.close()
         yield children
