@@ -33,10 +33,18 @@ def of(job: Job, status: str, value: str | None = None, note: str | None = None)
         status=status,
         value=value,
         note=note,
-        payload=force_str(job.payload, errors="replace"),
+        payload=_payload_of(job),
         finished_at=NowMs(),
         **{name: getattr(job, name) for name in (*_COPIED, *_TIMES)},
     )
+
+
+def _payload_of(job: Job) -> str:
+    # As a claim reads it. Loading the deferred field would ask a replica, and on SQLite would
+    # fail on invalid UTF-8.
+    db = dialects.current()
+    [(_, _, payload, *_)] = db.rows(f"SELECT {db.claim_columns} FROM wf_jobs WHERE id = {job.pk:d}")
+    return force_str(payload, errors="replace")
 
 
 def keep(db: Dialect, kept: Sequence[KeptResult]) -> None:
@@ -57,6 +65,8 @@ def row_of(result_id: object) -> Job | KeptResult | None:
 
 def result(result_id: str | None) -> Result | None:
     """How a job that keeps its result stands, or None if it is unknown or was pruned."""
+    if not isinstance(result_id, str | None):
+        raise TypeError(f"result() takes a JobRef's result_id, which is text, not {result_id!r}.")
     row = row_of(result_id)
     if row is None:
         return None

@@ -21,7 +21,8 @@ SECRET_KEY = "only-for-tests"
 DEFAULT_AUTO_FIELD = "django.db.models.AutoField"
 STATIC_URL = "/static/"
 STATIC_ROOT = FOLDER / "static"
-TIME_ZONE = "Europe/Berlin"
+USE_TZ = "FAULTS_NAIVE" not in os.environ
+TIME_ZONE = os.environ.get("FAULTS_NAIVE", "Europe/Berlin")
 INSTALLED_APPS = [
     "django.contrib.auth",
     "django.contrib.contenttypes",

@@ -33,6 +33,13 @@ def test_an_unknown_token_gives_none(token):
     assert result(token) is None
 
 
+def test_a_ref_or_a_jobs_id_is_not_taken_for_an_unknown_token():
+    ref = job("kept", keep=True)(lambda: 1).enqueue()
+    for wrong in (ref, ref.id):
+        with pytest.raises(TypeError, match="result_id"):
+            result(wrong)
+
+
 @pytest.mark.parametrize("value", [object(), "x" * 2**21], ids=["object", "huge"])
 def test_a_value_that_cannot_be_stored_is_noted_and_the_job_is_done(value):
     ref = job("kept", keep=True)(lambda: value).enqueue()

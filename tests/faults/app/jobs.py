@@ -30,6 +30,12 @@ def write_with_retries(name, seconds=0):
     time.sleep(seconds)
 
 
+@job("keep", keep=True, backoff=600)
+def keep(name):
+    Note.objects.create(text=name)
+    return name
+
+
 @job("plain_write", max_attempts=1)
 def plain_write(name, seconds=0):
     time.sleep(seconds)
