@@ -4,7 +4,9 @@ import hashlib
 import inspect
 import json
 import string
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from functools import cached_property
 from inspect import Parameter
 from typing import Any
 
@@ -15,6 +17,8 @@ from porch_django.queue import names, payloads
 from porch_django.queue.cron import Cron
 from porch_django.queue.options import Options
 
+_FORMATTER = string.Formatter()
+
 
 class Definition:
     def __init__(self, kind: str, function: Callable[..., Any], options: Options) -> None:
@@ -23,6 +27,8 @@ class Definition:
         self.sender: object = function  # Of its signals.
         self.options = options
         aliases = [options.aliases] if isinstance(options.aliases, str) else options.aliases
+        if not isinstance(aliases, Iterable):
+            raise TypeError(f"aliases must be a list of kinds, not {aliases!r}.")
         self.kinds = (self.kind, *(names.check(alias, "kind") for alias in aliases))
         self.is_async = bool(iscoroutinefunction(function))
         self.timeout = options.timeout and clock.seconds(options.timeout, "timeout")
@@ -46,21 +52,30 @@ class Definition:
                     f"arguments are stored by name, so {parameter} can't be "
                     f"{parameter.kind.description}. Use named parameters."
                 )
+        owner = getattr(self.function, "__qualname__", "").rpartition(".")[0]
+        if owner and not owner.endswith("<locals>") and self._positions[:1] in (["self"], ["cls"]):
+            raise TypeError("a runner has no object to call a method on. Use a plain function.")
         if inspect.isgeneratorfunction(self.function) or inspect.isasyncgenfunction(self.function):
             raise TypeError("calling a generator runs none of its code. Remove the yield.")
         if self.is_async and self.options.atomic:
             raise TypeError("atomic=True needs a sync handler, as Django's transactions do.")
         if self.cron and self._required:
             raise TypeError(f"cron passes no arguments. Give {_listed(self._required)} a default.")
-        limits = (self.options.concurrency, self.options.rate)
-        for template in (self.options.unique, *(limit.key for limit in limits if limit)):
-            if template is not None and not isinstance(template, bool):
-                self._check_template(template)
+        if isinstance(self.options.unique, str):
+            self._check_template(self.options.unique)
+        for limit in (self.options.concurrency, self.options.rate):
+            if limit and limit.key is not None:
+                self._check_template(limit.key)
 
     def _check_template(self, template: str) -> None:
-        parts = string.Formatter().parse(template)
-        fields = {field for _, field, _, _ in parts if field is not None}
-        if not fields or fields - self._names:
+        try:
+            fields = _fields(template)
+        except (TypeError, ValueError):
+            fields = []
+        if not fields or not all(
+            name in self._names and "{" not in spec and conversion in (None, "r", "s", "a")
+            for name, spec, conversion in fields
+        ):
             choices = ", ".join(f"{{{name}}}" for name in sorted(self._names)) or "it has none"
             raise ValueError(f"the key {template!r} must name parameters in braces ({choices}).")
 
@@ -91,7 +106,23 @@ class Definition:
         """Fill a template from a stored payload, so that producers and runners agree."""
         if template is None:
             return ""
-        return template.format_map({**self._defaults, **payloads.decode(payload)})
+        values = {**self._stored_defaults, **payloads.decode(payload)}
+        # Field by field: run together, "{a}{b}" would take 1 and 23 for a twin of 12 and 3.
+        return json.dumps(
+            [
+                format(_FORMATTER.convert_field(values[name], conversion), spec)
+                for name, spec, conversion in _fields(template)
+            ]
+        )
+
+    @cached_property
+    def _stored_defaults(self) -> dict[str, Any]:
+        """Each as it would arrive if it were passed, so that both calls get one key."""
+        defaults = self._defaults.copy()
+        for name, value in self._defaults.items():
+            with suppress(TypeError, ValueError):
+                defaults[name] = payloads.decode_value(payloads.encode_value(value))
+        return defaults
 
     def unique_key(self, payload: str) -> str | None:
         if not self.options.unique:
@@ -100,7 +131,7 @@ class Definition:
             key = self.key(self.options.unique, payload)
         else:
             # An argument that repeats its default makes no new job.
-            defaults = self._defaults
+            defaults = self._stored_defaults
             stated = {
                 name: value
                 for name, value in json.loads(payload).items()
@@ -113,6 +144,12 @@ class Definition:
 def digest(*parts: str) -> bytes:
     """Stored rows depend on this, and so do runners of different versions side by side."""
     return hashlib.sha256(json.dumps(parts).encode()).digest()
+
+
+def _fields(template: str) -> list[tuple[str, str, str | None]]:
+    """Each field's name, format and conversion."""
+    parts = _FORMATTER.parse(template)
+    return [(name, spec or "", how) for _, name, spec, how in parts if name is not None]
 
 
 def _listed(found: set[str]) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
 from typing import Any, Generic, ParamSpec, Protocol, TypeVar, Unpack, overload
 
-from asgiref.sync import sync_to_async
+from asgiref.sync import markcoroutinefunction, sync_to_async
 
 from porch_django.clock import Duration
 from porch_django.queue import enqueue, registry
@@ -27,6 +27,8 @@ class Handler(Generic[P, R]):
         self.kind = definition.kind
         self._definition = definition
         self._placement = placement
+        if definition.is_async:
+            markcoroutinefunction(self)
 
     def __repr__(self) -> str:
         return f"<Handler {self.kind}>"

@@ -15,7 +15,7 @@ from porch_django.models import Job, Limit, Pause, State
 from porch_django.queue import registry
 from porch_django.queue.claims import Claim, new_token
 from porch_django.queue.definition import Definition, digest
-from porch_django.queue.dialects.base import MAX_IDS, Dialect, Lane
+from porch_django.queue.dialects.base import MAX_IDS, Dialect, Lane, chunked
 from porch_django.queue.options import Concurrency, Rate
 from porch_django.queue.transitions import start
 
@@ -24,6 +24,8 @@ _ROUTINE_REVIEW_MS = 2000
 # Jobs that were let go may not take the room, if another limit holds them.
 _FOLLOW_UP_MS = 100
 _REVIEWED_AT_ONCE = 50
+# More than any leeway puts a turn off by.
+_SLACK_MS = 60_000
 
 
 def _leeway(rate: Rate) -> float:
@@ -152,6 +154,25 @@ def slots_freed(db: Dialect, limit_ids: Collection[int]) -> None:
         with db.writing(impatient=True):
             # NULL stays NULL. A filter on it would miss a runner that is holding a job right now.
             Limit.objects.using(db.alias).filter(pk=limit_id).update(review_at=F("review_at") * 0)
+
+
+def follow_raised_rates(db: Dialect) -> None:
+    """Bring forward the turns that were set under a slower rate than this code's."""
+    now, paces = db.now(), Limit.objects.using(db.alias).filter(rule="rate")
+    distant = paces.filter(next_start__gt=now + _SLACK_MS)
+    for kind in distant.values_list("kind", flat=True).distinct():
+        if not (definition := registry.get(kind)):
+            continue
+        spacing = _spacing_ms(rate) if (rate := definition.options.rate) else 0
+        # A suspect's new turn puts the next off by up to two spacings.
+        stale = paces.filter(kind=kind, next_start__gt=now + 2 * spacing + _SLACK_MS)
+        for ids in chunked(list(stale.values_list("pk", flat=True))):
+            with db.writing(impatient=True):
+                # None is skipped: a runner that has just started is busy with these very rows.
+                locked = stale.filter(pk__in=ids).order_by("pk").select_for_update()
+                paces.filter(pk__in=list(locked.values_list("pk", flat=True))).update(
+                    next_start=now + spacing, review_at=F("review_at") * 0
+                )
 
 
 def review(db: Dialect) -> tuple[int, int]:

@@ -17,6 +17,8 @@ def register(definition: Definition) -> None:
     claimed = [("queue name", definition.options.queue), *(("kind", k) for k in definition.kinds)]
     for what, name in claimed:
         check_name(name, what)
+    if len({kind.lower() for kind in definition.kinds}) < len(set(definition.kinds)):
+        raise ValueError(f"two of the kinds {definition.kinds} differ only in case. Rename one.")
     for kind in definition.kinds:
         other = _definitions.get(kind)
         if other and not _is_reimport(other.function, definition.function):

@@ -9,7 +9,7 @@ from typing import Any
 from porch_django import clock, conf, host
 from porch_django.models import Heartbeat, Job
 from porch_django.models.columns import NowMs
-from porch_django.queue import pruning, registry
+from porch_django.queue import limits, pruning, registry
 from porch_django.queue.control import Run
 from porch_django.queue.rollups import Tally
 from porch_django.queue.transitions.recover import Departure
@@ -85,6 +85,7 @@ class Pulse:
                 if pruning.prune(db):
                     self.ready.set()
                     return min(self._tick, 0.05)
+                limits.follow_raised_rates(db)
             self._prune_at = now + min(_PRUNE_SECONDS, conf.get().result_retention)
         self.ready.set()
         return self._tick

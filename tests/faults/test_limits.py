@@ -125,3 +125,18 @@ def test_a_hundred_thousand_held_jobs_cost_other_keys_and_an_idle_runner_few_que
     site.open("holder")
     site.started("0")
     assert site.values("start") == ["holder", "other", "0"]
+
+
+def test_a_new_runner_does_not_wait_for_a_turn_that_a_slower_rate_set(site):
+    add("ten_a_half_second", ["first"])
+    assert site.runner("--once").wait() == 0
+    assert Limit.objects.update(next_start=dialects.current().now() + 86_400_000) == 1
+    add("ten_a_half_second", ["second"])
+    site.runner(POLL_INTERVAL=0.1)
+    site.started("second")
+
+
+def test_once_runs_the_jobs_that_wait_for_a_slot(site):
+    add("two_at_once", names := numbered(9), key="a")
+    assert site.runner("--once").wait() == 0
+    assert sorted(site.values("start")) == names

@@ -1,4 +1,5 @@
 import pytest
+from asgiref.sync import iscoroutinefunction
 
 from porch_django.jobs import Concurrency, Rate, job
 from porch_django.queue import registry
@@ -11,6 +12,16 @@ def plain(order_id, note=""):
 
 async def awaited():
     pass
+
+
+class Shop:
+    def method(self):
+        pass
+
+
+def test_an_async_handler_is_still_seen_as_async():
+    assert iscoroutinefunction(job(awaited))
+    assert not iscoroutinefunction(job(plain))
 
 
 def test_a_handler_is_still_its_function():
@@ -34,6 +45,7 @@ def test_a_module_imported_twice_is_no_clash():
     [
         ("taken", {}, "already belongs to tests.queue.test_handlers.awaited"),
         ("other", {"aliases": "taken"}, "already belongs"),
+        ("other", {"aliases": "Other"}, "only in case"),
         ("Taken", {}, "only in case"),
         ("other", {"queue": "MAIL"}, "only in case"),
         ("other", {"queue": "Default"}, "only in case"),
@@ -72,6 +84,13 @@ def test_a_bad_kind_is_refused_with_the_rule(kind):
         (plain, {"unique": ""}, "in braces"),
         (plain, {"concurrency": Concurrency(1, key="{order_id.pk}")}, "in braces"),
         (plain, {"rate": Rate(1, per=1, key="{}")}, "in braces"),
+        (plain, {"rate": Rate(1, per=1, key=True)}, "in braces"),
+        (plain, {"rate": Rate(1, per=1, key=len)}, "in braces"),
+        (plain, {"unique": "{order_id"}, "in braces"),
+        (plain, {"unique": "{order_id!z}"}, "in braces"),
+        (plain, {"unique": "{order_id:{width}}"}, "in braces"),
+        (plain, {"aliases": None}, "list of kinds"),
+        (Shop.method, {}, "method"),
         (plain, {"cron": "@daily"}, "'order_id' a default"),
         (awaited, {"cron": "* * * * * *"}, "five fields"),
         (awaited, {"cron": "61 * * * *"}, "not valid"),

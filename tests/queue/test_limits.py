@@ -1,4 +1,5 @@
-from datetime import timedelta
+from datetime import date, timedelta
+from enum import Enum
 
 import pytest
 from django.utils import timezone
@@ -86,6 +87,22 @@ def test_no_window_holds_more_starts_than_the_rate():
         assert min(times[n + 3] - times[n] for n in range(4)) >= 60_000
 
 
+@pytest.mark.parametrize(("rate", "runs"), [(Rate(1, per=10), 2), (None, 2), (Rate(1, 86_400), 0)])
+def test_jobs_do_not_wait_out_a_rate_that_the_code_no_longer_has(rate, runs):
+    job("sync", rate=Rate(1, per=86_400))(sync).enqueue_many([{"shop": "a"}] * 3)
+    assert drain() == 1
+    job("sync", rate=rate)(sync)
+    limits.follow_raised_rates(dialects.current())
+    assert drain(until=timezone.now() + timedelta(minutes=1)) == runs
+
+
+def test_a_default_and_the_same_value_given_share_a_key():
+    carrier = Enum("Carrier", {"POST": "post"})
+    handler = job("book", concurrency=Concurrency(1, key="{by}"))(lambda by=carrier.POST: None)
+    handler.enqueue_many([{}, {"by": carrier.POST}, {"by": "post"}])
+    assert len(claim(3)) == 1
+
+
 def test_a_payload_without_the_key_fails_as_a_mismatch():
     job("sync", concurrency=Concurrency(1, key="{shop}"))(sync)
     enqueue("sync", {})
@@ -109,6 +126,18 @@ class TestUnique:
         handler.enqueue("b")
         assert drain() == 2
         assert enqueued(handler) == [{"shop": "a", "n": -1}]
+
+    @pytest.mark.parametrize("template", ["{shop}{n}", "{shop}-{n}"])
+    def test_values_that_only_run_together_alike_are_no_twins(self, template):
+        handler = job(unique=template)(sync)
+        for shop, n in [(1, 23), (12, 3), ("a-b", "c"), ("a", "b-c"), ("1", "23")]:
+            handler.enqueue(shop, n)
+        assert drain() == 4
+
+    def test_a_key_may_format_its_value(self):
+        handler = job(unique="{shop:%Y-%m}")(sync)
+        handler.enqueue_many({"shop": date(2030, *day)} for day in [(1, 1), (1, 2), (2, 1)])
+        assert drain() == 2
 
     def test_twins_in_one_batch_merge(self):
         job(unique=True)(sync).enqueue_many({"shop": shop} for shop in "aabab")
