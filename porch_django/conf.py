@@ -96,7 +96,7 @@ def read() -> tuple[Settings, list[Problem]]:
         reader, expected = _READERS[key]
         try:
             values[key.lower()] = reader(value)
-        except (TypeError, ValueError):
+        except (RuntimeError, TypeError, ValueError):  # The first is for an unknown ~user.
             problems.append(Problem(f"PORCH[{key!r}] is {value!r}.", f"Use {expected}."))
     return Settings(**values), problems
 

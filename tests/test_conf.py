@@ -30,6 +30,7 @@ def test_values_as_they_come_from_the_environment(configure):
         ("LEASE", "nan", "more than 0"),
         ("SHUTDOWN_GRACE", -1, "0 or more"),
         ("RUN_DIR", 5, "path of a folder"),
+        ("RUN_DIR", "~no-such-user/run", "path of a folder"),
         ("threads", 4, "Did you mean 'THREADS'"),
         ("POLL", 4, "POLL_INTERVAL"),
     ],

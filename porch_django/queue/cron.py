@@ -1,7 +1,8 @@
 """Cron expressions: reading one, and finding its next tick."""
 
+import re
 from dataclasses import dataclass
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
 from cronsim import CronSim, CronSimError
 from django.conf import settings
@@ -27,21 +28,20 @@ class Cron:
 
     @classmethod
     def parse(cls, text: str, tz: str | ZoneInfo | None) -> "Cron":
-        fields = _NICKNAMES.get(str(text).strip().lower(), str(text)).split()
+        typed = re.sub(r"\s*,\s*", ",", str(text).strip())
+        fields = _NICKNAMES.get(typed.lower(), typed).split()
         if len(fields) != 5:
             raise ValueError(
                 f"cron={text!r} needs five fields (minute, hour, day, month, weekday), "
                 f"or one of {', '.join(_NICKNAMES)}."
             )
-        cron = cls(" ".join(fields), str(tz or settings.TIME_ZONE).strip())
+        cron = cls(" ".join(fields), _zone_name(str(tz or settings.TIME_ZONE).strip()))
         try:
             cron.tick_after(0)
         except CronSimError as error:
             raise ValueError(f"cron={text!r} is not valid: {error}.") from None
         except StopIteration:
             raise ValueError(f"cron={text!r} never comes due.") from None
-        except (ZoneInfoNotFoundError, ValueError, OSError):
-            raise ValueError(f"tz={tz!r} is not a time zone such as 'Europe/Paris'.") from None
         return cron
 
     def tick_after(self, stamp: int) -> int:
@@ -50,3 +50,13 @@ class Cron:
         start = clock.to_datetime(stamp - _RUN_UP_MS).astimezone(ZoneInfo(self.tz))
         ticks = map(clock.to_stamp, CronSim(self.expression, start))
         return next(tick for tick in ticks if tick > stamp)
+
+
+def _zone_name(typed: str) -> str:
+    try:
+        return ZoneInfo(typed).key
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        for name in available_timezones():
+            if name.lower() == typed.lower():
+                return name
+    raise ValueError(f"tz={typed!r} is not a time zone such as 'Europe/Paris'.")

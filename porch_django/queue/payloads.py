@@ -13,6 +13,7 @@ from uuid import UUID
 from django.db.models import Model
 from django.utils.dateparse import parse_duration
 from django.utils.duration import duration_iso_string
+from django.utils.functional import Promise
 
 from porch_django import conf
 
@@ -66,11 +67,11 @@ class _Flattener:
         for tag, (cls, write, _) in _TYPES.items():
             if isinstance(value, cls):
                 return {_TAG: tag, "value": self.flatten(write(value), depth)}
-        fix = (
-            "Pass its pk."
-            if isinstance(value, Model)
-            else ("Use JSON values, UUID, Decimal, datetime, date or timedelta.")
-        )
+        fix = "Use JSON values, UUID, Decimal, datetime, date or timedelta."
+        if isinstance(value, Model):
+            fix = "Pass its pk."
+        elif isinstance(value, Promise):
+            fix = "Use str() on lazy text."
         raise TypeError(
             f"{self.subject} holds a {type(value).__name__}, which can't be stored. {fix}"
         )

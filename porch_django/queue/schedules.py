@@ -63,8 +63,7 @@ def _fire(db: Dialect, now: int) -> int | None:
 
 
 def _tick(db: Dialect, schedule: Schedule, now: int) -> None:
-    # The row's expression, not this code's: during a deploy, the newest to start has the say.
-    schedule.next_at = Cron(schedule.cron, schedule.tz).tick_after(now)
+    schedule.next_at = _cron_of(schedule).tick_after(now)
     last = Job.objects.using(db.alias).filter(pk=schedule.last_job_id or 0, kind=schedule.kind)
     if last.exclude(state=State.FAILED).exists():
         logger.info("Skipped a tick of %s: its last job has not finished.", schedule.kind)
@@ -72,6 +71,15 @@ def _tick(db: Dialect, schedule: Schedule, now: int) -> None:
         schedule.last_job_id = _enqueue(registry.known()[schedule.kind]).id
         schedule.last_at = now
     schedule.save(using=db.alias)
+
+
+def _cron_of(schedule: Schedule) -> Cron:
+    """The row's expression, not this code's: during a deploy, the newest to start has the say."""
+    try:
+        return Cron.parse(schedule.cron, schedule.tz)
+    except ValueError as error:  # Such as a zone that this host lacks. It must not stop all jobs.
+        logger.warning("Using this code's schedule for %s: the stored %s", schedule.kind, error)
+        return declared()[schedule.kind]
 
 
 def _enqueue(definition: Definition) -> JobRef:

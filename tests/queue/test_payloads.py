@@ -82,7 +82,7 @@ loop.append(loop)
         (Note(pk=1), "Pass its pk"),
         ({1, 2}, "set"),
         (b"bytes", "bytes"),
-        (gettext_lazy("lazy"), "can't be stored"),
+        (gettext_lazy("lazy"), "Use str"),
         (itertools.count(), "can't be stored"),
         ("\ud83d" + "\ude00", "surrogate"),
         (1 << 20_000, "too long a number"),

@@ -33,6 +33,7 @@ def test_an_hourly_tick_follows_real_hours(start):
 def test_expressions_as_people_type_them(settings):
     settings.TIME_ZONE = "Asia/Tokyo"
     assert Cron.parse(" @Daily ", None) == Cron.parse("0  0\t* * *\n", "Asia/Tokyo")
+    assert Cron.parse("0 9, 17 * * *", " europe/paris") == Cron("0 9,17 * * *", "Europe/Paris")
 
 
 def report():
@@ -83,6 +84,15 @@ class TestTicks:
             job("report", cron="@hourly")(report)
             assert fire() - dialects.current().now() <= HOUR // 2
         assert not Job.objects.exists()
+
+    def test_a_stored_schedule_that_this_host_cannot_read_gives_way_to_the_codes(self, caplog):
+        ticker = schedules.Ticker()
+        first = fire(ticker)
+        Schedule.objects.update(tz="Mars/Olympus")
+        with self.at(first):
+            assert clock.to_datetime(fire(ticker)).year == clock.to_datetime(first).year + 1
+        assert Job.objects.count() == 1
+        assert "Mars/Olympus" in caplog.text
 
     def test_nothing_is_asked_between_ticks(self, django_assert_num_queries):
         ticker = schedules.Ticker()
