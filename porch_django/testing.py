@@ -9,6 +9,7 @@ from porch_django.flags.overrides import override_flags
 from porch_django.models import Job, State
 from porch_django.queue import dialects, payloads, registry
 from porch_django.queue.handlers import Handler
+from porch_django.queue.options import whole_number
 from porch_django.runner import inline
 
 __all__ = ["drain", "enqueued", "override_flags"]
@@ -18,6 +19,9 @@ def drain(
     *, until: datetime | None = None, raise_errors: bool = True, max_jobs: int = 10_000
 ) -> int:
     """Run due jobs in this thread, and those that come due by `until`. Returns how many ran."""
+    if not isinstance(until, datetime | None):
+        raise TypeError(f"until must be a datetime, not {until!r}. Add it to timezone.now().")
+    whole_number(max_jobs, "max_jobs")
     count = 0
     with closing(inline.run_due(clock.to_stamp(until) if until else None, max_jobs)) as outcomes:
         for outcome in outcomes:
@@ -31,7 +35,9 @@ def drain(
 
 def enqueued(handler_or_kind: Handler[..., Any] | str) -> list[dict[str, Any]]:
     """The arguments of each waiting job of this kind, oldest first."""
-    kind = handler_or_kind if isinstance(handler_or_kind, str) else handler_or_kind.kind
+    kind = getattr(handler_or_kind, "kind", handler_or_kind)
+    if not isinstance(kind, str):
+        raise TypeError(f"enqueued() takes a @job handler, a task or a kind, not {kind!r}.")
     kinds = definition.kinds if (definition := registry.get(kind)) else [kind]
     jobs = Job.objects.using(dialects.alias()).filter(state=State.WAITING, kind__in=kinds)
     return [payloads.decode(text) for text in jobs.order_by("pk").values_list("payload", flat=True)]

@@ -1,7 +1,10 @@
+from contextlib import suppress
 from datetime import timedelta
 from uuid import uuid4
 
 import pytest
+from django.db import IntegrityError, connection, transaction
+from django.db.transaction import TransactionManagementError
 from django.test import TestCase
 from django.utils import timezone
 
@@ -80,3 +83,57 @@ def test_enqueued_lists_decoded_arguments_of_waiting_jobs():
     enqueue("other")
     Job.objects.create(kind="new", payload="{}", state="failed")
     assert enqueued(handler) == enqueued("new") == [{"token": token}, {"token": 2}]
+
+
+def break_through_the_orm():
+    Note.objects.create(text=None)
+
+
+def break_through_sql():
+    with connection.cursor() as cursor:
+        cursor.execute("INSERT INTO app_note (text) VALUES (NULL)")
+
+
+@pytest.mark.parametrize("function", [break_through_the_orm, break_through_sql])
+def test_a_database_error_is_the_jobs_failure_and_the_test_can_go_on(function):
+    job(function).enqueue()
+    with pytest.raises(IntegrityError):
+        drain()
+    assert Job.objects.values_list("state", "attempts").get() == ("waiting", 1)
+
+
+def test_writes_from_before_a_failure_stay_as_they_would_under_a_runner():
+    @job
+    def half_done():
+        Note.objects.create(text="first half")
+        with transaction.atomic():
+            break_through_the_orm()
+
+    half_done.enqueue()
+    assert drain(raise_errors=False) == 1
+    assert Note.objects.get().text == "first half"
+
+
+def test_a_swallowed_database_error_does_not_pass_for_a_success():
+    @job
+    def careless():
+        with suppress(IntegrityError):
+            break_through_the_orm()
+
+    careless.enqueue()
+    with pytest.raises(TransactionManagementError, match=r"careless #.* inside the `try`"):
+        drain()
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: drain(until=timedelta(hours=1)), "until must be a datetime"),
+        (lambda: drain(until=0), "until must be a datetime"),
+        (lambda: drain(max_jobs=None), "max_jobs must be a whole number"),
+        (lambda: enqueued(break_through_sql), "takes a @job handler"),
+    ],
+)
+def test_a_wrong_argument_is_named(call, message):
+    with pytest.raises(TypeError, match=message):
+        call()

@@ -2,9 +2,12 @@
 
 from collections.abc import Generator
 
+from django.db import DatabaseError, transaction
+from django.db.transaction import TransactionManagementError
+
 from porch_django import clock
 from porch_django.queue import dialects, limits
-from porch_django.queue.claims import Outcome, new_token
+from porch_django.queue.claims import Claim, Outcome, new_token
 from porch_django.queue.control import Run
 from porch_django.queue.dialects.base import Dialect
 from porch_django.queue.dispatch import Dispatcher, Room
@@ -37,8 +40,29 @@ def run_due(until: int | None, max_jobs: int) -> Generator[Outcome, None, None]:
 def _run_one(db: Dialect, dispatcher: Dispatcher) -> Outcome | None:
     while dispatcher.has_lanes:
         for claim in dispatcher.claim(db, Room(jobs=1)):
-            outcome = Executor().execute(Run(claim))
+            outcome = _execute(db, claim)
             finish.record(db, [outcome])
             limits.slots_freed(db, {claim.limit_id} - {0})
             return outcome
     return None
+
+
+def _execute(db: Dialect, claim: Claim) -> Outcome:
+    if transaction.get_autocommit(db.alias):
+        return Executor().execute(Run(claim))
+    # A query that fails breaks the test's transaction, in which the outcome has to be written.
+    outcome = None
+    try:
+        with transaction.atomic(db.alias):
+            outcome = Executor().execute(Run(claim))
+            broken = transaction.get_rollback(db.alias)
+    except DatabaseError:  # PostgreSQL refused to release the savepoint, so Django rolled it back.
+        if outcome is None:
+            raise
+        broken = True
+    if broken and not outcome.exception:
+        raise TransactionManagementError(
+            f"{claim} caught a database error that broke the test's transaction. Put "
+            "`transaction.atomic()` inside the `try`, or use a TransactionTestCase."
+        )
+    return outcome
