@@ -5,6 +5,7 @@ import math
 import os
 import queue
 import signal
+import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -24,6 +25,8 @@ _POLL_SECONDS = 0.1
 _TIMEOUT_LEEWAY_SECONDS = 2
 _EXIT_SECONDS = 2
 _ENDED = 0
+# A supervised process's exit status once `--once` has run all that is due. With 0 it is replaced.
+NOTHING_DUE = 99
 
 
 def serve(
@@ -74,3 +77,5 @@ def serve(
     engine.stop_or_exit(0)
     if not supervisor:  # Whose own signal may still be on its way.
         interrupts.stop_listening()
+    elif plan.once and deadline == math.inf and engine.actor.finished != plan.max_jobs:
+        sys.exit(NOTHING_DUE)

@@ -61,6 +61,8 @@ class Supervisor:
     def _bury(self) -> None:
         for child in [child for child in self._children if not child.is_alive()]:
             self._children.remove(child)
+            if self._plan.once and child.exitcode == process.NOTHING_DUE:
+                continue
             if child.exitcode == -signal.SIGALRM:
                 logger.error(
                     "Runner process %s stood still for a whole lease, in the stacks above. If a "
@@ -70,7 +72,7 @@ class Supervisor:
             if child.exitcode:
                 logger.error("Runner process %s died with status %s.", child.pid, child.exitcode)
                 self._starts.append(time.monotonic() + _RESTART_SECONDS)
-            elif not self._plan.once:
+            else:
                 self._starts.append(0)
 
     def _stop(self, events: "queue.SimpleQueue[int]") -> None:

@@ -102,3 +102,12 @@ def test_once_with_processes_runs_what_is_due_and_exits(site):
     add("write", names := numbered(200))
     assert site.runner("--once", "--processes", 2).wait() == 0
     assert notes() == Counter(names)
+
+
+def test_once_replaces_a_child_that_ends_before_the_work_does(site):
+    add("ignore_timeout", ["deaf"])
+    add("write", names := numbered(7))
+    runner = site.runner("--once", "--processes", 1, "--threads", 1, "--max-jobs", 5)
+    assert runner.wait() == 0
+    assert notes() == Counter(names)
+    assert "died" not in runner.log
