@@ -8,6 +8,7 @@ from django.contrib.admin.models import CHANGE, LogEntry
 from django.contrib.contenttypes.models import ContentType
 from django.core.exceptions import PermissionDenied
 from django.db.models import F, Model, QuerySet
+from django.forms import Media
 from django.http import HttpRequest
 from django.template.response import TemplateResponse
 from django.urls import URLPattern, path, reverse
@@ -102,11 +103,12 @@ class ReadOnlyAdmin(_ModelAdmin):
         self, request: HttpRequest, template: str, context: Mapping[str, Any]
     ) -> TemplateResponse:
         request.current_app = self.admin_site.name
-        shared = {"opts": self.opts, "has_view_permission": True, "subtitle": None}
+        # Without `media`, Django 6.1's form page prints the CSP nonce as text.
+        shared = {"opts": self.opts, "has_view_permission": True, "media": Media()}
         return TemplateResponse(
             request,
             f"admin/porch/{template}.html",
-            {**self.admin_site.each_context(request), **shared, **context},
+            {**self.admin_site.each_context(request), "subtitle": None, **shared, **context},
         )
 
 

@@ -1,7 +1,9 @@
 import json
 import re
+from copy import deepcopy
 from decimal import Decimal
 
+import django
 import pytest
 from django.contrib import admin
 from django.db import connection
@@ -302,6 +304,20 @@ def test_every_page_works_on_a_custom_site_under_a_prefix(admin_client):
         assert '"/admin/' not in response.content.decode()
     answer = admin_client.post(f"/back/office/porch/job/{stuck.pk}/change/", {"action": "retry"})
     assert answer.url == "/back/office/porch/job/"
+
+
+@pytest.mark.skipif(django.VERSION < (6, 1), reason="The admin has nonces from Django 6.1.")
+def test_under_a_policy_of_nonces_each_asset_has_one_and_no_text_does(settings, read):
+    settings.MIDDLEWARE = [
+        "django.middleware.csp.ContentSecurityPolicyMiddleware",
+        *settings.MIDDLEWARE,
+    ]
+    settings.TEMPLATES = templates = deepcopy(settings.TEMPLATES)
+    templates[0]["OPTIONS"]["context_processors"].append("django.template.context_processors.csp")
+    for address in [*LISTS, f"job/{rows.failed().pk}/change/", f"keptresult/{result().pk}/change/"]:
+        page = read(address)
+        assert all('nonce="' in tag for tag in re.findall(r"<(?:script|link)[^>]*>", page)), address
+        assert "nonce" not in re.sub(r"<[^>]*>", "", page), address
 
 
 def test_localised_numbers_stay_out_of_markup(read, settings):
