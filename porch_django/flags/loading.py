@@ -16,8 +16,13 @@ from porch_django.models.flag_state import FlagState
 T = TypeVar("T")
 
 
-def load_here(alias: str) -> dict[str, FlagState] | None:
+def load_here(alias: str, *, failing: bool) -> dict[str, FlagState] | None:
     """The flags through the caller's connection, or None if that can't be trusted to tell."""
+    connection = connections[alias]
+    # A host that has gone silent holds up a connect for minutes, and a reader can't walk away
+    # from its own. So another thread connects during an outage, and where that costs little more.
+    if connection.vendor != "sqlite" and (failing or internals.connects_for_each_use(connection)):
+        return None
     try:
         # A transaction may see an old snapshot, and a failed query would break it.
         if transaction.get_autocommit(alias) or _shuts_others_out(alias):

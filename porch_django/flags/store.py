@@ -24,8 +24,10 @@ from porch_django.wake.stamp import Stamp, private_word
 logger = logging.getLogger(__name__)
 
 PATIENCE = 2.0  # How long reads wait for a refill, when there are older values to fall back on.
-RETRY_AFTER = 1.0  # The least time between attempts on a database that is down.
+RETRY_AFTER = 1.0  # The time between attempts on a database that is down.
 ABANDON_AFTER = 30.0  # When a refill that hangs stops standing in for new ones.
+
+_STALE = "Flags keep their last known values until they can be read: %s"
 
 Rules = dict[str, Rule]
 
@@ -87,7 +89,19 @@ def rules() -> Rules:
     try:
         return refill.outcome.result(patience)
     except TimeoutError:
-        return snapshot.rules
+        return _stop_waiting()
+
+
+def _stop_waiting() -> Rules:
+    global snapshot
+    with _lock:
+        known = snapshot
+        if not (known.failing or known is _UNKNOWN or known.is_fresh()):
+            snapshot = replace(known, failing=True)
+        first = snapshot is not known
+    if first:
+        logger.warning(_STALE, f"no answer within {PATIENCE:g} s")
+    return known.rules
 
 
 def _start(refill: Refill, alias: str) -> None:
@@ -98,7 +112,7 @@ def _start(refill: Refill, alias: str) -> None:
             _fail(refill, error)
 
     try:
-        states = loading.load_here(alias)
+        states = loading.load_here(alias, failing=snapshot.failing)
         if states is None:
             loading.in_thread(lambda: loading.load_apart(alias)).add_done_callback(finish)
         else:
@@ -128,10 +142,11 @@ def _fail(refill: Refill, error: BaseException) -> None:
             refill.outcome.set_exception(error)
             return
         if refill is _latest:
-            expires = monotonic() + max(conf.get().flag_refresh or 0, RETRY_AFTER)
+            # Not a whole FLAG_REFRESH: this refill may have been for a change.
+            expires = monotonic() + RETRY_AFTER
             snapshot = Snapshot(known.rules, refill.word, refill.seen, expires, failing=True)
     if not known.failing:
-        logger.warning("Flags keep their last known values until they can be read: %s", error)
+        logger.warning(_STALE, error)
     refill.outcome.set_result(known.rules)
 
 

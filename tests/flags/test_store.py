@@ -1,4 +1,5 @@
 import multiprocessing
+import os
 import shutil
 import threading
 
@@ -62,7 +63,7 @@ def test_plain_sql_is_seen_after_the_refresh(skip_ahead, django_assert_num_queri
 
 
 def test_a_slow_refill_never_replaces_newer_values(monkeypatch, django_assert_num_queries):
-    loaded, release, load = threading.Event(), threading.Event(), loading.load_here
+    loaded, release, load = threading.Event(), threading.Event(), loading._load
 
     def slow(alias):
         states = load(alias)
@@ -71,7 +72,7 @@ def test_a_slow_refill_never_replaces_newer_values(monkeypatch, django_assert_nu
             release.wait(30)
         return states
 
-    monkeypatch.setattr(loading, "load_here", slow)
+    monkeypatch.setattr(loading, "_load", slow)
     reader = loading.in_thread(lambda: flags.is_on("banner"))
     assert loaded.wait(30)
     flags.set("banner", True)
@@ -95,7 +96,8 @@ def test_an_outage_keeps_the_last_values(skip_ahead, configure, monkeypatch, cap
         for _ in range(2):
             skip_ahead()
             assert all(flags.is_on("banner") for _ in range(100))
-        assert len(attempts) == 4  # The caller's connection and a new one, once per refresh.
+        # Once per refresh. SQLite tries the caller's connection before a new one.
+        assert len(attempts) == (4 if connection.vendor == "sqlite" else 2)
         assert len(caplog.records) == 1
         configure(FLAG_REFRESH=30)
         with pytest.raises(OperationalError):
@@ -112,6 +114,37 @@ def test_a_wiped_run_dir_is_made_again(run_dir, skip_ahead, caplog):
     store.Stamp().bump("default")  # As another process would.
     assert not flags.is_on("banner")
     assert len(caplog.records) == 1
+
+
+def test_running_processes_meet_again_after_a_wipe(other_process, run_dir):
+    for on in [True, False] * 3:
+        flags.set("banner", on)
+        assert other_process("banner") is on
+        shutil.rmtree(run_dir)
+
+
+@pytest.fixture
+def read_only_folder(run_dir):
+    run_dir.chmod(0o555)
+    user = os.geteuid()
+    os.seteuid(user or 65534)  # Permissions don't bind root.
+    yield run_dir
+    os.seteuid(user)
+    run_dir.chmod(0o700)
+
+
+def test_a_read_only_run_dir_falls_back_on_the_refresh(skip_ahead, request, caplog):
+    Flag.objects.exists()  # Opens SQLite's files while that is still allowed.
+    folder = request.getfixturevalue("read_only_folder")
+    flags.set("banner", True)
+    assert flags.is_on("banner")
+    sql("UPDATE wf_flags SET {on} = 0")
+    store.Stamp().bump("default")  # As another process would.
+    assert flags.is_on("banner")
+    skip_ahead()
+    assert not flags.is_on("banner")
+    assert list(folder.iterdir()) == []
+    assert ["Permission denied" in message for message in caplog.messages] == [True]
 
 
 @pytest.mark.parametrize("below", ["file/run", "x" * 300])
