@@ -84,7 +84,9 @@ def test_history_records_real_changes():
     ("value", "words"),
     [
         *((value, "on for everyone") for value in ("ON", "true", "1")),
-        *((value, "on for 12.5%") for value in ("12.5%", "12,50 %")),
+        *((value, "on for 12.5%") for value in ("12.5%", "12,50 %", "ON 12.5%")),
+        ("1 %", "on for 1%"),
+        ("off 5 %", "off (set up for 5%)"),
         ("Off", "off"),
     ],
 )
@@ -98,3 +100,19 @@ def test_the_command_sets_a_flag(value, words):
 def test_the_command_refuses_bad_input(words):
     with pytest.raises(CommandError, match=r"Use|Add"):
         porch_flag(*words)
+    assert not Flag.objects.exists()
+
+
+def test_the_command_points_out_a_misspelt_name(capsys):
+    flags.declare("banner")
+    with pytest.raises(CommandError, match="Did you mean 'banner'"):
+        porch_flag("baner")
+    porch_flag("banner", "off")
+    assert capsys.readouterr().err == ""
+    porch_flag("baner", "off")
+    assert "so this made it. Did you mean 'banner'?" in capsys.readouterr().err
+
+
+def test_the_command_prints_stored_text_as_text():
+    Flag.objects.create(name="banner", on=1, segments=["\x1b[2j"])
+    assert "segment \\x1b[2j" in porch_flag()

@@ -1,11 +1,14 @@
+import difflib
 import getpass
 from argparse import ArgumentParser
 from typing import Any
 
 from django.core.management import BaseCommand, CommandError
+from django.db import DatabaseError
 
 from porch_django import flags
 from porch_django.flags import catalog
+from porch_django.management import preflight, terminal
 from porch_django.models.flag_state import clean_name, clean_percent
 
 HELP = "List the flags, show one, or set one."
@@ -24,35 +27,52 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def handle(command: BaseCommand, **options: Any) -> None:
-    if options["name"] is None:
-        found = catalog.entries()
-    else:
-        try:
-            name = clean_name(options["name"])
-            if options["value"]:
-                _set(name, " ".join(options["value"]).strip())
-        except ValueError as error:
-            raise CommandError(error) from None
-        found = [catalog.entry(name)]
-        if not (found[0].row or found[0].declared):
-            raise CommandError(
-                f"There is no flag {name!r}. Add on, off or a percentage to make it."
-            )
+    try:
+        if options["name"] is None:
+            _show(command, catalog.entries())
+        else:
+            _handle_one(command, clean_name(options["name"]), options["value"])
+    except ValueError as error:
+        raise CommandError(error) from None
+    except DatabaseError as error:
+        # Only now, so that a pending migration never stands between a person and a kill switch.
+        preflight.require_tables()
+        raise CommandError(f"The database refused: {' '.join(str(error).split())}") from None
+
+
+def _handle_one(command: BaseCommand, name: str, words: list[str]) -> None:
+    change = _parse(" ".join(words).strip()) if words else None
+    known = [entry.name for entry in catalog.entries()]
+    close = difflib.get_close_matches(name, known, n=1, cutoff=0.75)
+    hint = f" Did you mean {close[0]!r}?" if close else ""
+    if change:
+        flags.set(name, **change, by=_author())
+    elif name not in known:
+        raise ValueError(f"There is no flag {name!r}.{hint or ' Add on or off to make it.'}")
+    _show(command, [catalog.entry(name)])
+    if name not in known:
+        command.stderr.write(f"There was no flag {name!r}, so this made it.{hint}")
+
+
+def _parse(value: str) -> dict[str, Any]:
+    first, _, rest = value.lower().partition(" ")
+    if first in _SWITCH and not rest:
+        return {"on": _SWITCH[first]}
+    if value.endswith("%"):
+        # "on 25%" and "off 25%" name both, but "1 %" is a percentage.
+        both = first in _SWITCH and first.isalpha()
+        on, share = (_SWITCH[first], rest) if both else (True, value)
+        return {"on": on, "percent": clean_percent(share)}
+    raise ValueError(f"Can't set a flag to {value!r}. Use on, off or a percentage such as 25%.")
+
+
+def _show(command: BaseCommand, found: list[catalog.Entry]) -> None:
     width = max((len(entry.name) for entry in found), default=0)
     for entry in found:
         note = "" if entry.declared else "  [not declared in code]"
-        command.stdout.write(f"{entry.name:{width}}  {entry.summary}{note}")
+        command.stdout.write(terminal.printable(f"{entry.name:{width}}  {entry.summary}{note}"))
     if not found:
         command.stdout.write("There are no flags yet.")
-
-
-def _set(name: str, value: str) -> None:
-    if value.lower() in _SWITCH:
-        flags.set(name, _SWITCH[value.lower()], by=_author())
-    elif value.endswith("%"):
-        flags.set(name, True, percent=clean_percent(value), by=_author())
-    else:
-        raise ValueError(f"Can't set a flag to {value!r}. Use on, off or a percentage such as 25%.")
 
 
 def _author() -> str:
