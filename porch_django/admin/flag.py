@@ -15,7 +15,7 @@ from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 from django.views.decorators.http import require_POST
 
-from porch_django.admin import flag_pages
+from porch_django.admin import flag_pages, flag_users
 from porch_django.admin.flag_form import FlagForm
 from porch_django.flags import catalog, history, writing
 from porch_django.models.flag import Flag, flag_alias
@@ -66,6 +66,15 @@ class FlagAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
         context = {"title": entry.name, **flag_pages.detail(entry, request.GET)}
         return self._render(request, "detail.html", context)
 
+    def change_view(
+        self, request: HttpRequest, object_id: str, form_url: str = "", extra_context: Any = None
+    ) -> HttpResponse:
+        flag = self.get_object(request, unquote(object_id))
+        # Django's read-only form would show raw columns.
+        if flag and request.method == "GET" and not self.has_change_permission(request, flag):
+            return self.history_view(request, object_id)
+        return super().change_view(request, object_id, form_url, extra_context)
+
     def history_view(
         self, request: HttpRequest, object_id: str, extra_context: Any = None
     ) -> HttpResponse:
@@ -97,6 +106,10 @@ class FlagAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
             # Only what was edited, so that a form left open can't undo someone's kill switch.
             obj.save(update_fields=form.changed_data if change else None)
         obj.refresh_from_db()
+        if "actors" in form.changed_data and (user := flag_users.named_in([*obj.state.actors])):
+            warning = _("Flags go by id, not by name. To reach the user %(name)s, list %(id)s.")
+            words = {"name": user.get_username(), "id": user.pk}
+            self.message_user(request, warning % words, "warning")
 
     def delete_model(self, request: HttpRequest, obj: Flag) -> None:
         with history.credited_to(request.user.get_username()):
@@ -142,5 +155,6 @@ class FlagAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
             "here": request.get_full_path(),
             "can_add": self.has_add_permission(request),
             "can_change": self.has_change_permission(request),
+            "can_delete": self.has_delete_permission(request),
         }
         return TemplateResponse(request, f"admin/porch/flag/{page}", {**shared, **context})

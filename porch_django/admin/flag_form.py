@@ -7,6 +7,7 @@ from django import forms
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
+from porch_django.admin import flag_users
 from porch_django.flags import registry
 from porch_django.models.flag import Flag
 from porch_django.models.flag_state import clean_actors, clean_name, clean_percent, clean_segments
@@ -83,6 +84,9 @@ class FlagForm(forms.ModelForm):  # type: ignore[type-arg]
 
     def clean_on(self) -> int:
         return int(self.cleaned_data["on"])
+
+    def clean_actors(self) -> list[str] | None:
+        return flag_users.respell(self.cleaned_data["actors"] or []) or None
 
     def clean_segments(self) -> list[str] | None:
         names: list[str] | None = self.cleaned_data["segments"]

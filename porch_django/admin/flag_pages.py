@@ -1,15 +1,13 @@
 """What the flags' own pages show."""
 
-from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from django.contrib.auth import get_user_model
-from django.core.exceptions import ObjectDoesNotExist, ValidationError
 from django.core.paginator import Paginator
-from django.http import QueryDict
+from django.http import Http404, QueryDict
 
 from porch_django import clock
+from porch_django.admin import flag_users
 from porch_django.flags import catalog, history
 from porch_django.models.flag_change import FlagChange
 from porch_django.models.flag_state import clean_actors
@@ -36,6 +34,8 @@ def listing(query: QueryDict) -> dict[str, Any]:
 def detail(entry: catalog.Entry, query: QueryDict) -> dict[str, Any]:
     changes = history.entries().filter(name=entry.name)
     page = Paginator(changes, PER_PAGE).get_page(query.get("page"))
+    if not (entry.row or entry.declared or page):
+        raise Http404(f"There is no flag {entry.name!r}.")
     now = entry.row.state if entry.row else None
     rows = [
         {
@@ -66,29 +66,10 @@ def _credit(change: FlagChange | None) -> dict[str, Any]:
 
 def _check(entry: catalog.Entry, typed: str) -> dict[str, Any]:
     typed = typed.strip()
-    user = _find_user(typed)
+    user = flag_users.find(typed)
     try:
         clean_actors([user or typed] if typed else [])
     except ValueError as error:
         return {"typed": typed, "error": str(error)}
     on, why = entry.explain(user or typed)
     return {"typed": typed, "user_id": user and str(user.pk), "on": on, "why": why}
-
-
-def _find_user(typed: str) -> Any:
-    """By id first, since an id is what flags go by."""
-    model: Any = get_user_model()
-    if typed and typed.isprintable():
-        for field in ("pk", model.USERNAME_FIELD, f"{model.USERNAME_FIELD}__iexact"):
-            misses = (
-                ObjectDoesNotExist,
-                model.MultipleObjectsReturned,
-                ValidationError,
-                ValueError,
-            )
-            with suppress(*misses):
-                user = model._default_manager.get(**{field: typed})
-                # MySQL would take "7up" for 7, and Python "007".
-                if field != "pk" or str(user.pk) == typed.lower():
-                    return user
-    return None

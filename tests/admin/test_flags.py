@@ -75,8 +75,33 @@ def test_a_viewer_can_change_nothing(client):
         assert page.status_code == 200 and "flag/switch/" not in page.text
     data = {"name": "banner", "on": 1, "change": change, "side": "before", "post": "yes"}
     for route in ("switch", "restore", "add", f"{pk}/change", f"{pk}/delete"):
-        assert client.post(f"{LIST}{route}/", data).status_code == 403
+        for extra in ({}, {"_saveasnew": 1}, {"_popup": 1}):
+            assert client.post(f"{LIST}{route}/", data | extra).status_code == 403
+    client.post(LIST, {"action": "delete_selected", "_selected_action": pk, "post": "yes"})
+    client.post(f"{LIST}detail/?name=banner", data)
     assert state() == flags.FlagState(False)
+    assert (history.entries().count(), LogEntry.objects.count()) == (2, 0)
+
+
+def test_a_viewer_reads_a_flag_in_words_with_everyone_listed(client):
+    staff(client, "view", "delete")
+    flags.set("banner", True, actors=range(1000, 1060))
+    pk = Flag.objects.get().pk
+    page = client.get(f"{LIST}{pk}/change/", follow=True).text
+    assert "On for 60 users" in page and "1058, 1059" in page and f"{pk}/delete/" in page
+
+
+def test_only_a_name_that_was_never_a_flag_has_no_page(admin_client):
+    assert admin_client.get(f"{LIST}detail/?name=banner").status_code == 404
+    Flag.objects.create(name="banner").delete()
+    assert "Restore" in admin_client.get(f"{LIST}detail/?name=banner").text
+
+
+@pytest.mark.parametrize(("listed", "warned"), [("admin", True), ("admin {}", False), ("x", False)])
+def test_listing_a_username_gets_a_warning(admin_client, admin_user, listed, warned):
+    data = {"name": "banner", "actors": listed.format(admin_user.pk)}
+    page = admin_client.post(f"{LIST}add/", data, follow=True).text
+    assert (f"To reach the user admin, list {admin_user.pk}." in page) is warned
 
 
 def test_pages_need_a_permission_and_changes_a_post_with_a_token(client, admin_user):
