@@ -31,7 +31,7 @@ class Definition:
             raise TypeError(f"aliases must be a list of kinds, not {aliases!r}.")
         self.kinds = (self.kind, *(names.check(alias, "kind") for alias in aliases))
         self.is_async = bool(iscoroutinefunction(function))
-        self.timeout = options.timeout and clock.seconds(options.timeout, "timeout")
+        self.timeout = clock.seconds(options.timeout, "timeout") if options.timeout else None
         self.limited = bool(options.concurrency or options.rate)
         self.cron = None if options.cron is None else Cron.parse(options.cron, options.tz)
 
