@@ -1,6 +1,7 @@
 import shutil
 
 import pytest
+from django.db import connections
 
 from porch_django.jobs import job
 from porch_django.models import Job
@@ -34,6 +35,7 @@ def page(django_db_setup, live_server, admin_client, monkeypatch):
         page.on("console", lambda line: "Security Policy" in line.text and problems.append(line))
         yield page
         browser.close()
+        connections.close_all()  # Those opened beside the event loop are not the thread's own.
     assert not problems
 
 
