@@ -139,6 +139,14 @@ class TestUnique:
         handler.enqueue_many({"shop": date(2030, *day)} for day in [(1, 1), (1, 2), (2, 1)])
         assert drain() == 2
 
+    @pytest.mark.parametrize("batch", [1, 2])
+    def test_a_job_whose_arguments_do_not_fit_stands_for_no_twin(self, batch):
+        handler = job("sync", unique="{shop}")(sync)
+        enqueue("sync", {"shop": "a", "old": 1})
+        handler.enqueue("a")
+        claim(batch)
+        assert Job.objects.count() == 2
+
     def test_twins_in_one_batch_merge(self):
         job(unique=True)(sync).enqueue_many({"shop": shop} for shop in "aabab")
         assert len(claim(4)) == Job.objects.count() == 2

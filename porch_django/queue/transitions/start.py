@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from porch_django.queue import registry
+from porch_django.queue import payloads, registry
 from porch_django.queue.claims import Claim, new_token
 from porch_django.queue.dialects.base import IN_ORDER, MAX_IDS, SCHEDULED, Dialect, Lane, Sql
 
@@ -57,7 +57,11 @@ def merge_twins(db: Dialect, claims: list[Claim]) -> list[Claim]:
     Each of them committed before this run starts, so the run sees whatever they were about.
     """
     first: dict[str, Claim] = {}
-    twins = [c for c in claims if c.unique_key and first.setdefault(c.unique_key, c) is not c]
+    twins = {
+        c
+        for c in claims
+        if c.unique_key and _fits(c) and first.setdefault(c.unique_key, c) is not c
+    }
     if not first:
         return claims
     with db.writing():
@@ -69,7 +73,16 @@ def merge_twins(db: Dialect, claims: list[Claim]) -> list[Claim]:
         )
         while db.delete(db.lock_ids(db.by_unique_key, due, list(first))) == MAX_IDS:
             pass
-    return [c for c in claims if not c.unique_key or first[c.unique_key] is c]
+    return [claim for claim in claims if claim not in twins]
+
+
+def _fits(claim: Claim) -> bool:
+    """A job whose arguments its handler would refuse can't stand for another."""
+    try:
+        claim.definition.check_arguments(payloads.decode(claim.payload))
+    except (TypeError, payloads.BadPayload):
+        return False
+    return True
 
 
 def mark_alone(db: Dialect, claim: Claim) -> bool:
