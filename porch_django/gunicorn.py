@@ -10,7 +10,7 @@ __all__ = ["post_worker_init", "worker_exit"]
 
 # With --max-requests no replacement starts until this worker has gone. Handing back takes the
 # rest of two seconds.
-_GRACE_SECONDS = 1.3
+_GRACE_SECONDS = 1
 
 _engines: dict[int, "Engine"] = {}
 
