@@ -31,6 +31,10 @@ _ABANDONING_SECONDS = 1
 _EXIT_SECONDS = _ABANDONING_SECONDS + 0.25
 
 
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"
+
+
 class Engine:
     def __init__(self, plan: Plan, on_end: Callable[[], None] = lambda: None) -> None:
         self.id = new_token()
@@ -62,14 +66,14 @@ class Engine:
             listener.start()
         threading.Thread(target=self._run, name="porch-actor", daemon=True).start()
         logger.info(
-            "Runner started: pid %d, %s, %d threads, %s, %d kinds.",
+            "Runner started: pid %d, %s, %s, %s, %s.",
             os.getpid(),
             self._db.connection.vendor,
-            self._plan.threads,
+            _count(self._plan.threads, "thread"),
             f"queues {', '.join(sorted(self._plan.queues))}"
             if self._plan.queues
             else "every queue",
-            len(registry.known()),
+            _count(len(registry.known()), "@job kind"),
         )
 
     def poke(self) -> None:
@@ -106,7 +110,9 @@ class Engine:
         """Stop, and if jobs outlast `grace`, hand them back and end their code with the process."""
         if self.stop(grace):
             return
-        logger.warning("Ending the process with %d jobs still running.", len(self.pool.runs()))
+        logger.warning(
+            "Ending the process with %s still running.", _count(len(self.pool.runs()), "job")
+        )
         self.abandon()
         with suppress(Exception):
             sys.stdout.flush()

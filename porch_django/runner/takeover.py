@@ -42,7 +42,7 @@ def _free_jobs(db: Dialect, runner_id: int, departure: Departure, why: str) -> b
     """Says whether all of them are free now."""
     ids = recover.claimed_by(db, runner_id)
     if released := recover.release(db, runner_id, ids, departure):
-        logger.warning("Took over %d jobs from runner %016x, which %s.", released, runner_id, why)
+        logger.warning("Took over from runner %016x, which %s. Jobs: %d.", runner_id, why, released)
         pokes.send_on_commit(db.connection)
     return released == len(ids)
 

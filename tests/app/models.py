@@ -6,5 +6,5 @@ class Note(models.Model):
 
     text = models.CharField(max_length=200)
 
-    def __str__(self):
+    def __str__(self) -> str:
         return self.text
