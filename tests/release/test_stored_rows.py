@@ -46,6 +46,7 @@ def handlers(ran):
         "plain": job("plain")(note),
         "kept": job("kept", keep=True)(note),
         "twin": job("twin", unique=True)(note),
+        "keyed.twin": job("keyed.twin", unique="{key}")(keyed),
         "slot": job("slot", concurrency=Concurrency(1, key="{key}"))(keyed),
         "paced": job("paced", rate=Rate(1, per=3600))(note),
         "nightly": job("nightly", cron="0 3 * * *", tz="Europe/Berlin")(note),
@@ -86,10 +87,11 @@ def test_failed_and_paused_jobs_wait_for_a_person(ran):
     assert sorted(arguments["name"] for _, _, arguments in ran) == ["failed", "paused"]
 
 
-def test_a_stored_twin_merges_with_a_new_one(ran):
-    handlers(ran)["twin"].enqueue(order=7)
+@pytest.mark.parametrize(("twin", "same"), [("twin", {"order": 7}), ("keyed.twin", {"key": "a"})])
+def test_a_stored_twin_merges_with_a_new_one(ran, twin, same):
+    handlers(ran)[twin].enqueue(**same)
     drain()
-    assert [arguments for kind, _, arguments in ran if kind == "twin"] == [{"order": 7}]
+    assert [arguments for kind, _, arguments in ran if kind == twin] == [same]
 
 
 def test_a_stored_limit_is_the_one_that_new_jobs_meet(ran):
@@ -127,6 +129,7 @@ def test_a_task_runs_and_a_finished_ones_result_can_be_read(ran):
         found = samples.echo.get_result(result_id)
         assert (found.status, found.return_value) == ("SUCCESSFUL", [[1], {"b": "c"}])
     assert found.task.run_after == datetime(2026, 1, 2, tzinfo=UTC)
+    assert samples.größe_大.get_result("6" * 32).return_value == "ran"
 
 
 def test_flags_give_the_same_answers_and_keep_their_history(ran):
