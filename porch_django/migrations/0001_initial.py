@@ -256,7 +256,12 @@ class Migration(migrations.Migration):
                 ],
                 "constraints": [
                     models.CheckConstraint(
-                        condition=models.Q(("state__in", ["waiting", "running", "failed"])),
+                        condition=models.Q(
+                            ("state", "waiting"),
+                            ("state", "running"),
+                            ("state", "failed"),
+                            _connector="OR",
+                        ),
                         name="wf_jobs_known_state",
                     ),
                     models.CheckConstraint(

@@ -62,7 +62,11 @@ class Job(models.Model):
         ]
         constraints = [
             models.CheckConstraint(
-                name="wf_jobs_known_state", condition=models.Q(state__in=State.values)
+                name="wf_jobs_known_state",
+                # Not IN, for which SQLite builds a table at every write.
+                condition=models.Q(state="waiting")
+                | models.Q(state="running")
+                | models.Q(state="failed"),
             ),
             models.CheckConstraint(
                 name="wf_jobs_not_negative", condition=models.Q(not_before__gte=0, attempts__gte=0)
