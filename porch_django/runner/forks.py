@@ -7,16 +7,18 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NoReturn
 
+_pid = os.getpid()  # Asking twice for each job would be a tenth of a short job's cost.
+
 
 def call(handler: Callable[..., Any], arguments: dict[str, Any]) -> Any:
-    pid = os.getpid()
+    pid = _pid
     try:
         value = handler(**arguments)
     except BaseException as error:
-        if os.getpid() != pid:
+        if _pid != pid:
             _end(error)
         raise
-    if os.getpid() != pid:
+    if _pid != pid:
         _end(SystemExit())
     return value
 
@@ -31,3 +33,12 @@ def _end(error: BaseException) -> NoReturn:
             traceback.print_exception(error)
         sys.stdout.flush()
     os._exit(status)
+
+
+def _after_fork() -> None:
+    global _pid
+    _pid = os.getpid()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
