@@ -62,8 +62,7 @@ class Dispatcher:
             survey = db.survey()
         self._lanes, self.moved, self.met_limit = {}, 0, False
         for queue, kind in survey.lanes:
-            served = self._queues is None or queue.lower() in self._queues
-            if served and (definition := self._find(kind)):
+            if self._serves(queue) and (definition := self._find(kind)):
                 self._lanes.setdefault(queue, {})[kind] = definition
         times = [at for at in (survey.next_due, survey.next_review) if at is not None]
         if not times:
@@ -71,6 +70,17 @@ class Dispatcher:
         # Due, and yet nothing moved: another runner is at it.
         soonest = survey.now + (0 if moved or min(times) > survey.now else _CONTENDED_MS)
         return Outlook(survey.now, max(int(min(times)), soonest))
+
+    def follow(self, tip: str) -> bool:
+        """Take the lane that a poke names, as "queue kind", unless others have work."""
+        queue, _, kind = tip.partition(" ")
+        if self._lanes or not self._serves(queue) or not (definition := registry.get(kind)):
+            return False
+        self._lanes = {queue: {kind: definition}}
+        return True
+
+    def _serves(self, queue: str) -> bool:
+        return self._queues is None or queue.lower() in self._queues
 
     def _bring_in(self, db: Dialect, survey: Survey) -> int:
         moved = 0

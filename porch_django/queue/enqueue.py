@@ -76,7 +76,8 @@ def insert(kind: str, placement: Placement, job: NewJob) -> JobRef:
         if db.connection.in_atomic_block:
             db.connection.set_rollback(True)
         raise
-    pokes.send_on_commit(db.connection)
+    later = placement.delay_ms or placement.not_before
+    pokes.send_on_commit(db.connection, "" if later else f"{placement.queue} {kind}")
     return JobRef(job_id, kind, job.result_id)
 
 

@@ -18,6 +18,8 @@ from porch_django.queue.options import Options, OptionValues
 P = ParamSpec("P")
 R = TypeVar("R")
 
+_MAPPINGS = (dict, Mapping)  # The first is far quicker to test for.
+
 
 class Handler(Generic[P, R]):
     """A registered function. Call it to run it here, or enqueue it for a runner."""
@@ -65,7 +67,7 @@ class Handler(Generic[P, R]):
         return Handler(self._definition, placement)
 
     def _new_job(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> NewJob:
-        if not isinstance(kwargs, dict | Mapping):
+        if not isinstance(kwargs, _MAPPINGS):
             raise TypeError(f"Each job needs a dict of arguments, not {type(kwargs).__name__}.")
         return enqueue.new_job(self._definition, self._definition.bind(args, kwargs))
 

@@ -1,9 +1,9 @@
 """The loop that owns a runner's claims. Other threads only leave it messages."""
 
-import math
 import threading
 import time
 from contextlib import suppress
+from dataclasses import replace
 
 from django.db import DatabaseError
 
@@ -15,6 +15,7 @@ from porch_django.queue.dispatch import Dispatcher, Room
 from porch_django.queue.rollups import Tally
 from porch_django.queue.transitions import finish, recover
 from porch_django.queue.transitions.recover import Departure
+from porch_django.runner.inbox import Inbox
 from porch_django.runner.links import Link
 from porch_django.runner.plan import Plan
 from porch_django.runner.pool import Pool
@@ -25,6 +26,8 @@ from porch_django.wake.throttle import FOLLOW_UP_SECONDS
 
 # While claimed jobs wait for a thread, finished ones pile up this long and are written together.
 _BUSY_STEP_SECONDS = 0.05
+# For a worker to take the GIL and start a lone job.
+_HEAD_START_SECONDS = 0.003
 _HAND_BACK_SECONDS = 1
 _LEAVING_TRIES = 50
 _CLEAN = Departure(crashed=False)
@@ -43,8 +46,7 @@ class Actor:
         self._timer = Timer(self._ring)
         self._woken = threading.Event()
         self._departure: Departure | None = None
-        self._poked = False
-        self._follow_up_at = self._looked_at = 0.0
+        self._inbox = Inbox()
         self._look_at = 0.0  # So the first step looks: the poke at boot.
         self._barren_wait = 0.0
         self._doubt_until = 0.0
@@ -58,9 +60,8 @@ class Actor:
     def wake(self) -> None:
         self._woken.set()
 
-    def poke(self) -> None:
-        self._follow_up_at = time.monotonic() + FOLLOW_UP_SECONDS
-        self._poked = True
+    def poke(self, tip: str = "") -> None:
+        self._inbox.hear(tip)
         if not self._pool.ready:  # Otherwise a step is at most a moment away.
             self.wake()
 
@@ -113,8 +114,13 @@ class Actor:
         if self._pool.closed:
             return 0 if self._is_done() else _BUSY_STEP_SECONDS
         self._quarantine.advance(db)
-        room, follow_up_at = self._room(), self._follow_up()
-        if time.monotonic() >= self._look_at or (room and self._poked):
+        room = self._room()
+        if time.monotonic() >= self._look_at:
+            self._look(db)
+        elif room and self._dispatcher.follow(self._inbox.take_tip()):
+            self._claim(db, replace(room, jobs=1))
+            return _HEAD_START_SECONDS  # The look is still owed.
+        elif room and self._inbox:
             self._look(db)
         if room and self._dispatcher.has_lanes:
             self._claim(db, room)
@@ -125,19 +131,11 @@ class Actor:
             return 0
         if self._pool.ready or self._quarantine:
             return _BUSY_STEP_SECONDS
-        return max(min(self._look_at, follow_up_at) - time.monotonic(), 0)
-
-    def _follow_up(self) -> float:
-        """Make up for the pokes that a sender dropped. Returns when it is next time to."""
-        at = self._follow_up_at
-        if at > time.monotonic():
-            return at
-        if at > self._looked_at:
-            self._poked = True
-        return math.inf
+        look_at = min(self._look_at, self._inbox.follow_up_at()) if room else self._look_at
+        return max(look_at - time.monotonic(), 0)
 
     def _has_had_enough(self) -> bool:
-        nothing_due = not (self._poked or self._dispatcher.has_lanes or self._barren_wait)
+        nothing_due = not (self._inbox or self._dispatcher.has_lanes or self._barren_wait)
         nothing_due &= time.monotonic() < self._look_at
         return self.finished == self._plan.max_jobs or (self._plan.once and nothing_due)
 
@@ -163,7 +161,7 @@ class Actor:
         returned = any(outcome.ending.may_return for outcome in self._unrecorded)
         finish.record(db, self._unrecorded)
         if freed:
-            self._poked = True
+            self._inbox.ask_for_look()
             with suppress(DatabaseError):  # The limit's routine review makes up for it.
                 limits.slots_freed(db, freed)
         if returned:
@@ -171,8 +169,8 @@ class Actor:
             pokes.send(db.alias)
 
     def _look(self, db: Dialect) -> None:
-        self._poked, self._looked_at = False, time.monotonic()
-        self._look_at = self._looked_at + (conf.get().poll_interval or db.poll_interval)
+        self._inbox.begin_look()
+        self._look_at = time.monotonic() + (conf.get().poll_interval or db.poll_interval)
         if time.monotonic() < self._doubt_until:
             self._release(db, _CLEAN, keep={claim.id for claim in self._held})
         now, next_due = self._dispatcher.look(db)

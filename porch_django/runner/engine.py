@@ -76,8 +76,8 @@ class Engine:
             _count(len(registry.known()), "@job kind"),
         )
 
-    def poke(self) -> None:
-        self.actor.poke()
+    def poke(self, tip: str = "") -> None:
+        self.actor.poke(tip)
 
     def _run(self) -> None:
         left_nothing = False

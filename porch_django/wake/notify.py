@@ -16,17 +16,17 @@ _CHECK_SECONDS = 0.25
 _RETRY_SECONDS = 1
 
 
-def send(connection: BaseDatabaseWrapper) -> None:
+def send(connection: BaseDatabaseWrapper, tip: str) -> None:
     # After the commit: inside a transaction, NOTIFY makes all writers commit one at a time.
     if connection.vendor == "postgresql":
         with connection.cursor() as cursor:
-            cursor.execute(f"NOTIFY {_CHANNEL}")
+            cursor.execute("SELECT pg_notify(%s, %s)", (_CHANNEL, tip))
 
 
 class Listener:
-    """Calls `wake` on a notification. `connect` must return a connection for it alone."""
+    """Calls `wake` with each poke's tip. `connect` must return a connection for it alone."""
 
-    def __init__(self, connect: Callable[[], BaseDatabaseWrapper], wake: Callable[[], None]):
+    def __init__(self, connect: Callable[[], BaseDatabaseWrapper], wake: Callable[[str], None]):
         self._connect = connect
         self._wake = wake
         self._stopped = threading.Event()
@@ -60,18 +60,18 @@ class Listener:
                 logger.info("Behind a pooler: jobs from other hosts start within POLL_INTERVAL.")
                 return
             cursor.execute(f"LISTEN {_CHANNEL}")
-        self._wake()  # For the pokes sent while nobody listened.
+        self._wake("")  # For the pokes sent while nobody listened.
         with selectors.DefaultSelector() as selector:
             selector.register(driver.fileno(), selectors.EVENT_READ)
             while not self._stopped.is_set():
-                if selector.select(_CHECK_SECONDS) and _received(driver):
-                    self._wake()
+                for tip in _received(driver) if selector.select(_CHECK_SECONDS) else ():
+                    self._wake(tip)
 
 
-def _received(driver: Any) -> bool:
+def _received(driver: Any) -> set[str]:
     if hasattr(driver, "pgconn"):  # psycopg 3
         driver.pgconn.consume_input()
-        return bool(list(iter(driver.pgconn.notifies, None)))
+        return {n.extra.decode(errors="replace") for n in iter(driver.pgconn.notifies, None)}
     driver.poll()
     notifications, driver.notifies = driver.notifies, []
-    return bool(notifications)
+    return {notification.payload for notification in notifications}

@@ -1,10 +1,13 @@
-"""Pokes: "look at the jobs table now", sent to every runner that can be reached."""
+"""Pokes: "look at the jobs table now", sent to every runner that can be reached.
+
+A poke may carry a tip: text that says where its one new job is, so that a runner needn't search.
+"""
 
 import logging
 import os
 import time
 from collections.abc import Callable
-from weakref import WeakSet
+from weakref import WeakKeyDictionary
 
 from django.db import connections
 from django.db.backends.base.base import BaseDatabaseWrapper
@@ -16,38 +19,37 @@ from porch_django.wake.throttle import Throttle
 logger = logging.getLogger(__name__)
 
 # The runners of this process, by the name of their socket.
-local: dict[str, Callable[[], None]] = {}
-_owed: WeakSet[BaseDatabaseWrapper] = WeakSet()
+local: dict[str, Callable[[str], None]] = {}
+_owed: WeakKeyDictionary[BaseDatabaseWrapper, str] = WeakKeyDictionary()
 _throttle = Throttle()
 
 
-def send(alias: str) -> None:
+def send(alias: str, tip: str = "") -> None:
     """Poke now. Never raises: the work is committed, and a sweep will find it."""
     try:
         for wake in list(local.values()):
-            wake()
-        if _throttle.allows(time.monotonic()):
-            sockets.send(alias, skip=local)
-            notify.send(connections[alias])
+            wake(tip)
+        if (admitted := _throttle.admit(time.monotonic(), tip)) is not None:
+            sockets.send(alias, admitted, skip=local)
+            notify.send(connections[alias], admitted)
     except Exception as error:
         logger.warning("A poke failed, so runners will find the job at their next sweep: %r", error)
 
 
-def send_on_commit(connection: BaseDatabaseWrapper) -> None:
+def send_on_commit(connection: BaseDatabaseWrapper, tip: str = "") -> None:
     """Poke once the caller's transaction commits, once however many jobs it holds."""
 
     def poke() -> None:
         if connection in _owed:
-            _owed.discard(connection)
-            send(connection.alias)
+            send(connection.alias, _owed.pop(connection))
 
     # Every call registers, since a savepoint's rollback drops the callbacks made inside it.
-    _owed.add(connection)
+    _owed[connection] = "" if connection in _owed else tip
     try:
         connection.on_commit(poke)
     except TransactionManagementError:
         # With autocommit off Django never learns of the commit, so the sweep has to serve.
-        _owed.discard(connection)
+        del _owed[connection]
 
 
 if hasattr(os, "register_at_fork"):

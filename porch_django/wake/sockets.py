@@ -11,10 +11,11 @@ from porch_django import host
 
 _SUFFIX = ".sock"
 _CHECK_SECONDS = 1
+_TIP_BYTES = 512
 _bound: set[socket.socket] = set()
 
 
-def send(alias: str, skip: Container[str] = ()) -> None:
+def send(alias: str, tip: str = "", skip: Container[str] = ()) -> None:
     if not (folder := host.run_dir(alias)):
         return
     try:
@@ -24,22 +25,22 @@ def send(alias: str, skip: Container[str] = ()) -> None:
         return
     for name in names:
         if name.endswith(_SUFFIX) and name.removesuffix(_SUFFIX) not in skip:
-            _knock(f"{folder}/{name}")
+            _knock(f"{folder}/{name}", tip)
 
 
-def _knock(path: str) -> None:
+def _knock(path: str, tip: str = "") -> None:
     # A full socket already holds a poke, so there is no reason to wait for room.
     with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sender:
         try:
-            sender.sendto(b"!", socket.MSG_DONTWAIT, path)
+            sender.sendto(tip.encode(), socket.MSG_DONTWAIT, path)
         except ConnectionRefusedError:
             Path(path).unlink()  # Left by a runner that was killed.
 
 
 class Listener:
-    """Calls `wake` for each poke, and binds again if its file is wiped."""
+    """Calls `wake` with each poke's tip, and binds again if its file is wiped."""
 
-    def __init__(self, alias: str, name: str, wake: Callable[[], None]) -> None:
+    def __init__(self, alias: str, name: str, wake: Callable[[str], None]) -> None:
         self._alias = alias
         self._name = name
         self._wake = wake
@@ -75,11 +76,10 @@ class Listener:
             self._path = path
             path.chmod(host.FILE_MODE)
             receiver.settimeout(_CHECK_SECONDS)
-            self._wake()  # For the pokes that found no socket.
+            self._wake("")  # For the pokes that found no socket.
             while not self._stopped.is_set():
                 try:
-                    receiver.recv(1)
-                    self._wake()
+                    self._wake(receiver.recv(_TIP_BYTES).decode(errors="replace"))
                 except TimeoutError:
                     if not path.exists():
                         return

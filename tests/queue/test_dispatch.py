@@ -140,3 +140,18 @@ def test_an_unknown_kind_is_logged_as_text(caplog):
     enqueue("unknown")
     assert claim() == []
     assert ["\n" in message for message in caplog.messages] == [False, False]
+
+
+@pytest.mark.parametrize(
+    ("tip", "claimed"),
+    [("default a", 1), ("paused a", 0), ("other a", 0), ("default new", 0), ("'; --", 0)],
+)
+def test_a_tip_leads_to_a_job_with_no_look_but_only_to_one_that_may_start(tip, claimed):
+    handler = job("a")(lambda: None)
+    for queue in ("default", "paused", "other"):
+        handler.using(queue=queue).enqueue()
+    enqueue("new")
+    actions.pause("paused")
+    dispatcher = Dispatcher(1, frozenset({"default", "paused"}))
+    claims = dispatcher.claim(dialects.current(), Room(1)) if dispatcher.follow(tip) else []
+    assert len(claims) == claimed

@@ -10,7 +10,7 @@ from porch_django.models import Heartbeat, Job, Rollup
 from porch_django.queue import dialects, failures
 from porch_django.queue.dispatch import Dispatcher
 from porch_django.queue.transitions import actions
-from porch_django.runner import actor
+from porch_django.runner import inbox
 from porch_django.runner.engine import Engine
 from tests.app.models import Note
 from tests.waiting import wait_for
@@ -69,8 +69,8 @@ def test_a_job_whose_poke_was_dropped_is_found_after_the_last_poke(note, start_r
     # Only the first poke is heard, and it comes before the first look.
     start = Engine.start
     monkeypatch.setattr(Engine, "start", lambda self: (self.actor.poke(), start(self)))
-    monkeypatch.setattr(Engine, "poke", lambda self: None)
-    monkeypatch.setattr(actor, "FOLLOW_UP_SECONDS", 1)
+    monkeypatch.setattr(Engine, "poke", lambda self, tip: None)
+    monkeypatch.setattr(inbox, "FOLLOW_UP_SECONDS", 1)
     monkeypatch.setattr(Dispatcher, "look", look_and_just_miss_a_job)
     start_runner()
     assert wait_for(Note.objects.first).text == "quiet"

@@ -71,10 +71,16 @@ class PostgreSQL(Dialect):
         return list(self.rows(sql, (list(depths), list(depths.values()), queue))[0][0])
 
     def claim(self, queue: str, shares: Mapping[str, int], changes: str) -> Sequence[Row]:
+        params: tuple[Any, ...]
+        if len(shares) == 1:  # The usual case, and quicker to plan.
+            [(kind, count)] = shares.items()
+            heads, params = f"{self.lane_head('id', count)} {self.skip_locked}", (queue, kind)
+        else:
+            heads = self._heads("id", "id", self.skip_locked)
+            params = (list(shares), list(shares.values()), queue)
         # With `id IN (...)` the planner may scan the table, or run the locking select twice.
-        heads = self._heads("id", "id", self.skip_locked)
         return self.rows(
             f"UPDATE wf_jobs SET {changes} WHERE id = ANY(ARRAY({heads})) AND {self.unpaused()} "
             f"RETURNING kind, {self.claim_columns}",
-            (list(shares), list(shares.values()), queue, queue),
+            (*params, queue),
         )
