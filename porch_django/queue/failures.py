@@ -1,12 +1,16 @@
 """What is stored about a failed attempt. It is bounded, and safe in any database or log."""
 
 import json
+import os
 import traceback
 from dataclasses import asdict, dataclass, fields
+from itertools import dropwhile
+from pathlib import Path
 
 KEPT = 10
 _MESSAGE_CHARS = 1000
 _TRACEBACK_CHARS = 8000
+_PORCH = f"{Path(__file__).parents[1]}{os.sep}"
 
 
 class Crashed(Exception):
@@ -29,6 +33,9 @@ class Failure:
     @classmethod
     def of(cls, error: BaseException) -> "Failure":
         report = traceback.TracebackException.from_exception(error)
+        # The runner's own frames are the same for every job, so start at the app's first.
+        frames = list(dropwhile(lambda frame: frame.filename.startswith(_PORCH), report.stack))
+        report.stack[:] = frames or report.stack
         # Each part is clipped first, so that a huge message leaves room for the frames.
         parts = "".join(clip(part, _TRACEBACK_CHARS // 4) for part in report.format())
         return cls(

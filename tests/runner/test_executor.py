@@ -92,7 +92,7 @@ def test_any_error_is_recorded_within_bounds(error, monkeypatch):
     row, _ = run()
     (failure,) = failures.load(row.errors)
     assert failure.error.endswith(type(error).__name__)
-    assert "in handler" in failure.traceback
+    assert failure.traceback.splitlines()[1].endswith("in handler")
     assert len(row.errors) < 12_000
     assert b"\0" not in (failure.message + failure.traceback).encode()
     assert len(log.buffer[0].getMessage()) < 500
