@@ -141,7 +141,7 @@ def test_the_command_says_in_one_line_that_the_database_is_down(project):
     with Proxy(database_url()) as proxy:
         proxy.go_down()
         # On MySQL, Django's own check of a UUID field connects before any command starts.
-        status, log = project.manage("porch", "--skip-checks", "flag", DATABASE_URL=proxy.url)
+        status, log = project.manage("porch", "flag", DATABASE_URL=proxy.url)
     assert status == 1 and "doesn't answer" in log and "Traceback" not in log
 
 

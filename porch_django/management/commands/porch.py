@@ -1,12 +1,13 @@
+import os
 import pkgutil
+import sys
 from argparse import SUPPRESS, ArgumentParser
 from importlib import import_module
 from types import ModuleType
 from typing import Any
 
-from django.core.management.base import BaseCommand
-
 from porch_django.management import subcommands
+from porch_django.management.base import PatientCommand
 
 
 def _modules() -> dict[str, ModuleType]:
@@ -26,7 +27,7 @@ def _djangos_options() -> ArgumentParser:
     return parser
 
 
-class Command(BaseCommand):
+class Command(PatientCommand):
     help = "Run, inspect and steer porch's jobs and flags."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
@@ -38,4 +39,9 @@ class Command(BaseCommand):
             module.add_arguments(own)
 
     def handle(self, *args: str, **options: Any) -> None:
-        _modules()[options["subcommand"]].handle(self, **options)
+        try:
+            _modules()[options["subcommand"]].handle(self, **options)
+            self.stdout.flush()
+        except BrokenPipeError:  # As in `porch stuck | head`. Python's last flush would fail too.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            sys.exit(1)

@@ -3,12 +3,13 @@ from typing import Any
 
 from django.apps import apps
 from django.core.management import load_command_class
-from django.core.management.base import BaseCommand, CommandError
+from django.core.management.base import CommandError
 
+from porch_django.management.base import PatientCommand
 from porch_django.management.subcommands import run
 
 
-class Command(BaseCommand):
+class Command(PatientCommand):
     help = f"{run.HELP} With a period such as 'hourly', or --list, run django-extensions' runjobs."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
