@@ -5,6 +5,8 @@ from typing import Any
 from django.apps import AppConfig
 from django.utils.module_loading import autodiscover_modules
 
+from porch_django.queue.names import TASK_PREFIX
+
 logger = logging.getLogger(__name__)
 
 
@@ -16,7 +18,7 @@ class PorchConfig(AppConfig):
 
     def ready(self) -> None:
         import_module("porch_django.checks")
-        import_module("porch_django.queue.registry").finders["task:"] = _find_task
+        import_module("porch_django.queue.registry").finders[TASK_PREFIX] = _find_task
         autodiscover_modules("jobs", "flags")
 
 

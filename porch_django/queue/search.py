@@ -10,8 +10,8 @@ from django.db.models.lookups import Contains, In
 from django.utils.translation import gettext as _
 
 from porch_django.models import Job
+from porch_django.queue import names
 from porch_django.queue.diagnosis import Caseless
-from porch_django.queue.wording import TASK_PREFIX
 
 MAX_CHARS = 200
 MAX_WORDS = 10
@@ -45,8 +45,8 @@ def pinned(note: str) -> Q:
 
 def of_kind(name: str) -> Q:
     """Whatever the case, and a task by its own name too."""
-    name = name.strip().lower()
-    return Q(In(Caseless("kind"), [name, TASK_PREFIX + name]))
+    name = name.strip()
+    return Q(In(Caseless("kind"), [name.lower(), names.task_kind(name).lower()]))
 
 
 def containing(text: str) -> Q:

@@ -9,15 +9,14 @@ from uuid import UUID
 from django.utils.formats import number_format
 from django.utils.translation import gettext as _
 
-from porch_django.queue import payloads
+from porch_django.queue import names, payloads
 
-TASK_PREFIX = "task:"
 _CALL_CHARS = 100
 
 
 def name_of(kind: str) -> str:
     """A `django.tasks` task goes by its own name."""
-    return kind.removeprefix(TASK_PREFIX)
+    return names.task_path(kind) or kind
 
 
 def number(count: int) -> str:
@@ -73,7 +72,7 @@ def arguments(kind: str, payload: str) -> list[tuple[str | int, object]]:
     """As the caller wrote them: by name or, in a task, by position too."""
     stored = payloads.decode(payload)
     args, kwargs = stored.get("args"), stored.get("kwargs")
-    if kind.startswith(TASK_PREFIX) and isinstance(args, list) and isinstance(kwargs, dict):
+    if names.task_path(kind) and isinstance(args, list) and isinstance(kwargs, dict):
         return [*enumerate(args), *kwargs.items()]
     return list(stored.items())
 

@@ -48,7 +48,7 @@ class TaskBackend(PRIMARY.backend_class):  # type: ignore[misc, name-defined]
         package.backend_class.validate_task(self, task)
         try:
             registry.check_name(task.queue_name, "queue name")
-            names.check(packages.kind_of(task), "kind")
+            names.check(names.task_kind(task.module_path), "kind")
         except (TypeError, ValueError) as error:
             raise package.invalid_task(error) from None
 

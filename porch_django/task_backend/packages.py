@@ -5,7 +5,6 @@ no class, exception or signal, so each task is served in the terms of the packag
 """
 
 import functools
-import re
 import sys
 from dataclasses import dataclass
 from importlib import import_module
@@ -14,21 +13,10 @@ from typing import Any
 import django
 from django.core.exceptions import ImproperlyConfigured
 
+from porch_django.queue import names
 from porch_django.queue.options import whole_number
 
-KIND_PREFIX = "task:"
 _NATIVE, _BACKPORT = "django.tasks", "django_tasks"
-_NOT_ASCII, _ESCAPED = re.compile(r"[^\0-\x7f]"), re.compile(r":([0-9a-f]{2,5}):")
-
-
-def kind_of(task: Any) -> str:
-    """Kinds are ASCII and Python's names need not be. Stored rows depend on this escape."""
-    path: str = task.module_path
-    return KIND_PREFIX + _NOT_ASCII.sub(lambda match: f":{ord(match[0]):x}:", path)
-
-
-def path_in(kind: str) -> str:
-    return _ESCAPED.sub(lambda match: chr(int(match[1], 16)), kind.removeprefix(KIND_PREFIX))
 
 
 class Package:
@@ -51,7 +39,7 @@ class Package:
         class Task(plain):  # type: ignore[misc, valid-type]
             __qualname__ = "Task"
             max_attempts: int | None = None
-            kind = property(kind_of)
+            kind = property(lambda self: names.task_kind(self.module_path))
 
             def __post_init__(self) -> None:
                 plain.__post_init__(self)

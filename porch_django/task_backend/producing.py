@@ -9,16 +9,16 @@ from uuid import UUID
 
 from django.utils import timezone
 
-from porch_django.queue import enqueue, results
+from porch_django.queue import enqueue, names, results
 from porch_django.queue.dialects.base import NewJob, Placement
-from porch_django.task_backend import packages, rows
+from porch_django.task_backend import rows
 from porch_django.task_backend.packages import Package
 
 
 def insert(
     package: Package, alias: str, task: Any, args: Sequence[Any], kwargs: Mapping[str, Any]
 ) -> Any:
-    kind = packages.kind_of(task)
+    kind = names.task_kind(task.module_path)
     try:
         rows.task_named(kind)
     except rows.NotATask as error:

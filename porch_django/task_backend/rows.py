@@ -13,9 +13,9 @@ from django.utils.module_loading import import_string
 
 from porch_django import clock, internals
 from porch_django.models import Job, KeptResult
-from porch_django.queue import failures, payloads
+from porch_django.queue import failures, names, payloads
 from porch_django.task_backend import packages
-from porch_django.task_backend.packages import KIND_PREFIX, Package
+from porch_django.task_backend.packages import Package
 
 DEFAULT_ALIAS = "default"
 _STATUSES = {
@@ -32,10 +32,10 @@ class NotATask(LookupError):
 
 def task_named(kind: str) -> tuple[Package, Any]:
     """The Task behind a kind. Whatever else a stored path may name is never called."""
-    path = packages.path_in(kind)
+    path = names.task_path(kind)
     # Importing a `__main__` module would run a program.
-    if not kind.startswith(KIND_PREFIX) or "__main__" in path.split("."):
-        raise NotATask(f"{path!r} is not the path of a Task that a runner can import.")
+    if not path or "__main__" in path.split("."):
+        raise NotATask(f"{path or kind!r} is not the path of a Task that a runner can import.")
     try:
         task = import_string(path)
     except (Exception, SystemExit) as error:

@@ -4,7 +4,7 @@ from collections import Counter
 import pytest
 
 from porch_django.models import Job, Pause, Rollup
-from porch_django.queue import findings, history, overview, wording
+from porch_django.queue import findings, history, names, overview, search, wording
 from porch_django.queue.diagnosis import STUCK, Diagnosis, Status, all_jobs
 from tests.admin import rows
 from tests.admin.rows import MINUTE
@@ -166,3 +166,10 @@ def test_history_adds_up_minutes_and_kinds():
 )
 def test_times_read_as_words(offset, text):
     assert wording.relative(10**12 + offset, 10**12) == text
+
+
+@pytest.mark.parametrize("name", ["shop.tasks.send", "shop.tasks.größe_大"])
+def test_a_task_is_shown_and_found_by_its_own_name(name):
+    row = Job.objects.create(kind=names.task_kind(name), payload="{}")
+    assert wording.name_of(row.kind) == name
+    assert Job.objects.filter(search.of_kind(f" {name} ")).get() == row
