@@ -98,7 +98,7 @@ class FlagAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
         change = get_object_or_404(history.entries(), pk=number)
         state = change.state_before if side == "before" else change.state_after
         if state is None:
-            raise BadRequest("The flag had no row then. Delete it instead.")
+            raise BadRequest("The flag was not set then. Delete it instead.")
         return self._write(request, catalog.entry(change.name), state.columns())
 
     def save_model(self, request: HttpRequest, obj: Flag, form: Any, change: bool) -> None:

@@ -46,7 +46,7 @@ class Entry:
         state = self.row.state if self.row else None
         verdict = judge(self.name, Rule(self.name, state) if state else None, actor)
         why = {
-            Reason.NO_ROW: _("The flag has no row, so its default applies."),
+            Reason.NO_ROW: _("The flag is not set, so its default applies."),
             Reason.OFF: _("The flag is switched off, which wins over any rollout."),
             Reason.EVERYONE: _("The flag is on for everyone."),
             Reason.NO_ACTOR: _("The flag is narrowed, so it is off where there is no user."),
@@ -72,7 +72,7 @@ def entry(name: str) -> Entry:
 
 def summarize(state: FlagState | None) -> str:
     if state is None:
-        return _("no row")
+        return _("not set")
     if state.on:
         return _("on for %s") % _audience(state)
     return _("off (set up for %s)") % _audience(state) if state.narrowed else _("off")
