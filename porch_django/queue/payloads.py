@@ -54,6 +54,8 @@ class _Flattener:
             raise self.too_large()
         if value is None or (type(value) in (int, bool) and value.bit_length() < 64):
             return value
+        if type(value) is str and value.isascii():
+            return value
         if isinstance(value, enum.Enum):
             return self.flatten(value.value, depth)
         if isinstance(value, str | int | float):
