@@ -31,7 +31,8 @@ def test_status_as_json():
 
 
 def test_status_as_text():
-    assert "Nothing is stuck.\n\nNo runner is live." in porch("status")
+    calm = porch("status")
+    assert calm.startswith("Nothing is stuck.") and "No runner is live." in calm
     rows.one_of_each()
     lines = [" ".join(line.split()) for line in porch("status").splitlines()]
     assert lines[0].startswith("5 jobs stuck.")

@@ -31,9 +31,9 @@ for page in sorted(pages):
 """
 
 
-def test_the_quick_start_reaches_a_job_a_flag_and_a_cache_hit(tmp_path):
+def test_the_quick_start_reaches_a_job_a_flag_and_a_cache_hit(tmp_path, run_dir):
     installed = os.environ.get("QUICK_START_PYTHON")
-    env = {"PATH": os.environ["PATH"], "TMPDIR": str(tmp_path)}
+    env = {"PATH": os.environ["PATH"], "TMPDIR": str(run_dir)}
     if not installed:
         env["PYTHONPATH"] = str(ROOT)
 

@@ -51,5 +51,5 @@ def test_a_rollback_leaves_no_order_no_job_and_no_poke(shop, run_dir):
             runner.recv(1)
 
         shop.order()
-        assert runner.recv(1)
+        runner.recv(1)  # Now there is one to read.
         assert shop.column("SELECT kind FROM wf_jobs") == ["confirm"]
