@@ -155,3 +155,19 @@ def test_a_tip_leads_to_a_job_with_no_look_but_only_to_one_that_may_start(tip, c
     dispatcher = Dispatcher(1, frozenset({"default", "paused"}))
     claims = dispatcher.claim(dialects.current(), Room(1)) if dispatcher.follow(tip) else []
     assert len(claims) == claimed
+
+
+def test_batches_of_one_lane_keep_their_order_and_miss_nothing_that_comes_in_ahead():
+    handler, db, dispatcher = job("a")(nothing), dialects.current(), Dispatcher(1)
+    ids = [handler.using(priority=priority).enqueue().id for priority in (0, 0, 0, 0, 1, 1, 1)]
+
+    def batch(size):
+        return [claim.id for claim in dispatcher.claim(db, Room(size, size))]
+
+    dispatcher.look(db)
+    assert [batch(2), batch(2)] == [ids[4:6], [ids[6], ids[0]]]
+    urgent = handler.using(priority=9).enqueue().id
+    dispatcher.look(db)
+    assert batch(2) == [urgent, ids[1]]
+    unannounced = handler.using(priority=9).enqueue().id
+    assert sorted(batch(9)) == [*ids[2:4], unannounced]

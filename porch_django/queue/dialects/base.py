@@ -102,6 +102,10 @@ class Dialect(ABC):
     def is_busy(self, error: BaseException) -> bool:
         """Whether the statement only lost a contest for a lock, and can be tried again."""
 
+    def data_version(self) -> object:
+        """With a single writer: a value that changes when another connection commits."""
+        return None
+
     @contextmanager
     def writing(self, *, impatient: bool = False) -> Iterator[None]:
         """A transaction that will write. An impatient one soon gives up waiting for a row."""
@@ -226,11 +230,11 @@ class Dialect(ABC):
                 f"{first} AND queue = %s AND kind > %s ORDER BY kind LIMIT 1", (queue, kind)
             ) or self.rows(f"{first} AND queue > %s ORDER BY queue, kind LIMIT 1", (queue,))
 
-    def lane_head(self, columns: str, count: int) -> str:
+    def lane_head(self, columns: str, count: int, where: str = "TRUE") -> str:
         """Takes the queue and the kind as parameters."""
         return (
             f"SELECT {columns} FROM {self.by_claim} WHERE {READY} AND queue = %s AND kind = %s "
-            f"{IN_ORDER} LIMIT {count:d}"
+            f"AND {where} {IN_ORDER} LIMIT {count:d}"
         )
 
     def peek(self, queue: str, depths: Mapping[str, int], count: int) -> list[int]:

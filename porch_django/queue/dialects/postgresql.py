@@ -3,9 +3,19 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from django.db import InterfaceError
+from django.db.backends.base.base import BaseDatabaseWrapper
 
 from porch_django import clock, conf
-from porch_django.queue.dialects.base import IN_ORDER, READY, Dialect, NewJob, Placement, Row
+from porch_django.queue.dialects.base import (
+    IN_ORDER,
+    READY,
+    Dialect,
+    Lane,
+    NewJob,
+    Placement,
+    Row,
+    Survey,
+)
 
 _IDLE, _UNKNOWN = 0, 4  # libpq's transaction statuses.
 _BUSY = {"40001", "40P01", "55P03"}  # Serialization failure, deadlock, lock timeout.
@@ -21,7 +31,10 @@ _LIVENESS = {
 
 
 class PostgreSQL(Dialect):
-    _control_settings: tuple[str, ...] = ()
+    def __init__(self, connection: BaseDatabaseWrapper) -> None:
+        super().__init__(connection)
+        self._control_settings: tuple[str, ...] = ()
+        self._bookmarks: dict[Lane, str] = {}
 
     def control_options(self, options: dict[str, Any]) -> dict[str, Any]:
         return _LIVENESS | {k: v for k, v in options.items() if k != "isolation_level"}
@@ -70,14 +83,30 @@ class PostgreSQL(Dialect):
         sql = f"SELECT ARRAY({self._heads('n - 1', 'priority, id')} {IN_ORDER} LIMIT {count:d})"
         return list(self.rows(sql, (list(depths), list(depths.values()), queue))[0][0])
 
+    def survey(self) -> Survey:
+        self._bookmarks.clear()  # Whatever has come in ahead of one has poked, or is being swept.
+        return super().survey()
+
     def claim(self, queue: str, shares: Mapping[str, int], changes: str) -> Sequence[Row]:
-        params: tuple[Any, ...]
-        if len(shares) == 1:  # The usual case, and quicker to plan.
+        if len(shares) == 1:
             [(kind, count)] = shares.items()
-            heads, params = f"{self.lane_head('id', count)} {self.skip_locked}", (queue, kind)
-        else:
-            heads = self._heads("id", "id", self.skip_locked)
-            params = (list(shares), list(shares.values()), queue)
+            return self._claim_lane((queue, kind), count, changes)
+        heads = self._heads("id", "id", self.skip_locked)
+        return self._claim(heads, (list(shares), list(shares.values()), queue), queue, changes)
+
+    def _claim_lane(self, lane: Lane, count: int, changes: str) -> Sequence[Row]:
+        """Goes on from the last claim: until a vacuum, finished jobs clutter the index."""
+        rows: list[Row] = []
+        for onward in filter(None, (self._bookmarks.pop(lane, None), "TRUE")):
+            head = f"{self.lane_head('id', count - len(rows), onward)} {self.skip_locked}"
+            rows += self._claim(head, lane, lane[0], changes)
+            if len(rows) == count:
+                _, last_id, priority, *_ = max(rows, key=lambda row: (-row[2], row[1]))
+                self._bookmarks[lane] = f"priority = {priority:d} AND id > {last_id:d}"
+                break
+        return rows
+
+    def _claim(self, heads: str, params: Sequence[Any], queue: str, changes: str) -> Sequence[Row]:
         # With `id IN (...)` the planner may scan the table, or run the locking select twice.
         return self.rows(
             f"UPDATE wf_jobs SET {changes} WHERE id = ANY(ARRAY({heads})) AND {self.unpaused()} "
