@@ -42,7 +42,8 @@ class Engine:
         self._on_end = on_end
         self._ended = threading.Event()
         self._db = db = dialects.current()
-        turns, outage, tally = Turns(db.single_writer), links.Outage(), Tally()
+        turns = Turns(db.single_writer, lambda: dialects.current().data_version())
+        outage, tally = links.Outage(), Tally()
         link = partial(links.Link, db.alias, turns, outage)
         self.pool = Pool(plan.threads, turns, outage)
         self.actor = Actor(self.id, plan, link(), self.pool, tally)

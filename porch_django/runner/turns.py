@@ -2,20 +2,35 @@
 
 import threading
 import time
+from collections.abc import Callable
+from typing import NamedTuple
 
-# A waiting writer tries every 100 ms and gives up after 5 s. A runner that has been holding the
-# lock leaves it free for longer than the one, twice within the other. Periods follow the wall
-# clock, so that all the runners of a host pause together.
-_PERIOD_SECONDS = 2
-_PAUSE_SECONDS = 0.105
-_GREEDY_SECONDS = _PERIOD_SECONDS * 0.7
+
+class _Rhythm(NamedTuple):
+    """How often a runner that has been holding the lock leaves it free, and for how long.
+
+    Periods follow the wall clock, so that all the runners of a host pause together.
+    """
+
+    period: float
+    pause: float
+
+
+# A waiting writer tries at least every 25 ms at first, later every 100 ms, and gives up after 5 s.
+_ALONE = _Rhythm(2, 0.105)
+_IN_COMPANY = _Rhythm(0.125, 0.027)
+_COMPANY_SECONDS = 5
+_GREEDY_SHARE = 0.6
 
 
 class Turns:
     """Threads queue here and not in SQLite, where each would sleep blindly and try again."""
 
-    def __init__(self, needed: bool) -> None:
+    def __init__(self, needed: bool, version: Callable[[], object]) -> None:
+        """`version` changes when a connection other than the calling thread's commits."""
         self.needed = needed
+        self._version = version
+        self._company_until = 0.0
         self._lock = threading.Lock()
         self._door = threading.Lock()
         self._period = 0
@@ -33,7 +48,7 @@ class Turns:
         if urgent:
             self._door.release()
         if taken:
-            self._let_others_write()
+            self._let_others_write(watch=not urgent)
             self._taken_at = time.monotonic()
         return taken
 
@@ -41,9 +56,13 @@ class Turns:
         self._held_seconds += time.monotonic() - self._taken_at
         self._lock.release()
 
-    def _let_others_write(self) -> None:
-        period = int(time.time() / _PERIOD_SECONDS)
+    def _let_others_write(self, watch: bool) -> None:
+        rhythm = _IN_COMPANY if time.monotonic() < self._company_until else _ALONE
+        period = int(time.time() / rhythm.period)
         if period != self._period:
-            if self._held_seconds > _GREEDY_SECONDS:
-                time.sleep(_PAUSE_SECONDS)
+            if self._held_seconds > rhythm.period * _GREEDY_SHARE:
+                before = watch and self._version()
+                time.sleep(rhythm.pause)
+                if watch and self._version() != before:
+                    self._company_until = time.monotonic() + _COMPANY_SECONDS
             self._period, self._held_seconds = period, 0

@@ -10,7 +10,7 @@ def test_only_a_runner_that_hogs_the_lock_pauses_for_other_writers(monkeypatch, 
     now, slept = [0.0], []
     fake = SimpleNamespace(time=lambda: now[0], monotonic=lambda: now[0], sleep=slept.append)
     monkeypatch.setattr(turns, "time", fake)
-    gate = turns.Turns(needed=True)
+    gate = turns.Turns(True, lambda: 1)
     for step in range(100):
         now[0] = step / 10
         assert gate.take(0)
@@ -20,8 +20,23 @@ def test_only_a_runner_that_hogs_the_lock_pauses_for_other_writers(monkeypatch, 
     assert all(seconds > 0.1 for seconds in slept)
 
 
+def test_pauses_are_short_and_frequent_while_someone_writes_in_them(monkeypatch):
+    now, slept = [0.0], []
+    fake = SimpleNamespace(time=lambda: now[0], monotonic=lambda: now[0])
+    fake.sleep = lambda seconds: slept.append(now[0])
+    monkeypatch.setattr(turns, "time", fake)
+    gate = turns.Turns(True, lambda: len([at for at in slept if at < 4]))
+    for step in range(2000):
+        now[0] = step / 100
+        assert gate.take(0)
+        now[0] += 0.0099
+        gate.give_back()
+    assert len([at for at in slept if 3 <= at < 4]) == 8
+    assert [at for at in slept if at > 11] == [12, 14, 16, 18]
+
+
 def test_a_turn_that_is_taken_cannot_be_taken():
-    gate = turns.Turns(needed=True)
+    gate = turns.Turns(True, lambda: 1)
     assert [gate.take(0), gate.take(0, urgent=True), gate.take(0)] == [True, False, False]
     gate.give_back()
     assert gate.take(0)

@@ -1,6 +1,8 @@
 import sqlite3
 from collections.abc import Mapping, Sequence
 
+from django.db import DatabaseError
+
 from porch_django.queue.dialects.base import Dialect, Row
 
 
@@ -26,6 +28,12 @@ class SQLite(Dialect):
     def is_busy(self, error: BaseException) -> bool:
         code = getattr(error.__cause__, "sqlite_errorcode", 0) & 0xFF
         return code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED)
+
+    def data_version(self) -> object:
+        try:
+            return self.rows("PRAGMA data_version")[0][0]
+        except DatabaseError:  # Most likely because someone is committing.
+            return None
 
     def begin_writing(self, impatient: bool) -> None:
         # A deferred transaction that reads and then writes fails at once if another has written,
