@@ -65,7 +65,8 @@ def _runners(label: str, count: int) -> Case:
 
 def _web(label: str, kind: str, rate: float) -> Case:
     arguments = {"kind": kind}
-    return Case(label, "porch", "producers.web_writes", arguments, rate=rate, databases=("SQLite",))
+    function = "producers.web_writes"
+    return Case(label, "porch", function, arguments, rate=rate, seconds=8, databases=("SQLite",))
 
 
 def _paired(system: str, function: str, peer: str) -> list[Case]:
@@ -140,6 +141,7 @@ MEASURES = {
             _web("one-insert jobs", "insert", 2000),
             _web("atomic jobs", "atomic", 1200),
         ],
+        rounds=1,
     ),
     "idle": Measure(
         "Idle runner",

@@ -8,7 +8,7 @@ from benchmarks.systems import porch
 from benchmarks.workers import Worker
 from porch_django.models import Job
 
-_SETTLE_SECONDS = 1
+_SETTLE_SECONDS = 7  # A runner writes its count of finished jobs up to 6 s after the last.
 
 
 def empty_queue(seconds: float) -> Figures:

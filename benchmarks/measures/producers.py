@@ -47,9 +47,9 @@ def web_writes(size: int, kind: str) -> Figures:
     porch.fill(kind, size)
     waits: list[float] = []
     errors = 0
-    # With the usual 20 s, no write could time out within a drain this short.
+    # Django's default. With the 20 s that porch advises, no write could time out in this drain.
     with connection.cursor() as cursor:
-        cursor.execute("PRAGMA busy_timeout = 1000")
+        cursor.execute("PRAGMA busy_timeout = 5000")
 
     def write(n: int) -> None:
         nonlocal errors
@@ -71,5 +71,6 @@ def web_writes(size: int, kind: str) -> Figures:
         "writes": len(waits),
         "median": statistics.median(waits),
         "p99": sorted(waits)[len(waits) * 99 // 100],
+        "worst": max(waits),
         "errors": errors,
     }

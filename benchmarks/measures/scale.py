@@ -65,7 +65,8 @@ def backlog(size: int) -> Figures:
 
         rate = time_drain(worker, size, porch.pending, sample)
         sample(size)
-    early = max(mb for n, mb in samples.items() if n <= max(size // 10, min(samples)))
+    first_tenth = max(size // 10, min(samples))
+    early = max(mb for n, mb in samples.items() if n <= first_tenth)
     return {"rate": rate, "early heap": early, "heap": max(samples.values())}
 
 
