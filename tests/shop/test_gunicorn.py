@@ -39,7 +39,7 @@ def open_files(pid):
 
 
 def assert_nothing_shared(master, workers, run_dir):
-    assert not [f for f in open_files(master) if f.startswith(str(run_dir)) or "sqlite3" in f]
+    assert not [f for f in open_files(master) if re.search(r"\.(lock|stamp|sqlite3)", f)]
     assert len(list(Path(f"/proc/{master}/task").iterdir())) == 1
     locks = [[f for f in open_files(pid) if f.endswith(".lock")] for pid in workers]
     assert [len(each) for each in locks] == [1, 1]
