@@ -171,3 +171,16 @@ def test_batches_of_one_lane_keep_their_order_and_miss_nothing_that_comes_in_ahe
     assert batch(2) == [urgent, ids[1]]
     unannounced = handler.using(priority=9).enqueue().id
     assert sorted(batch(9)) == [*ids[2:4], unannounced]
+
+
+@pytest.mark.skipif(connection.vendor != "postgresql", reason="The others name their index")
+def test_a_claim_that_goes_on_from_the_last_still_uses_the_claim_index():
+    handler, db = job("a")(nothing), dialects.current()
+    handler.enqueue_many([{}] * 5000)
+    handler.using(delay=600).enqueue_many([{}] * 5000)
+    db.run("ANALYZE wf_jobs")
+    with CaptureQueriesContext(connection) as queries:
+        for _ in range(2):
+            db.claim("default", {"a": 10}, "state = 'running'")
+    assert "id >" in queries[-1]["sql"]
+    assert "wf_jobs_claim" in str(db.rows(f"EXPLAIN {queries[-1]['sql']}"))

@@ -102,7 +102,9 @@ class PostgreSQL(Dialect):
             rows += self._claim(head, lane, lane[0], changes)
             if len(rows) == count:
                 _, last_id, priority, *_ = max(rows, key=lambda row: (-row[2], row[1]))
-                self._bookmarks[lane] = f"priority = {priority:d} AND id > {last_id:d}"
+                # With `=` the order would come down to the id, and the primary key be scanned.
+                same = f"priority BETWEEN {priority:d} AND {priority:d}"
+                self._bookmarks[lane] = f"{same} AND id > {last_id:d}"
                 break
         return rows
 
