@@ -131,6 +131,8 @@ class Actor:
             return 0
         if self._pool.ready or self._quarantine:
             return _BUSY_STEP_SECONDS
+        if room and self._inbox:  # A poke that came while a job was ready woke nobody.
+            return 0
         look_at = min(self._look_at, self._inbox.follow_up_at()) if room else self._look_at
         return max(look_at - time.monotonic(), 0)
 

@@ -12,6 +12,7 @@ from porch_django.queue.dispatch import Dispatcher
 from porch_django.queue.transitions import actions
 from porch_django.runner import inbox
 from porch_django.runner.engine import Engine
+from porch_django.runner.plan import Plan
 from tests.app.models import Note
 from tests.waiting import wait_for
 
@@ -269,3 +270,10 @@ def test_a_stopped_runner_starts_again(note, start_runner):
     note.enqueue()
     runner.start()
     emptied()
+
+
+def test_a_poke_in_the_middle_of_a_step_is_answered_with_no_wait(transactional_db, monkeypatch):
+    actor = Engine(Plan.of()).actor
+    # This is asked after the step has looked.
+    monkeypatch.setattr(actor, "_has_had_enough", lambda: actor.poke("default a"))
+    assert actor._step(dialects.current()) == 0
