@@ -37,9 +37,9 @@ def load_fixture(pk):
     ],
 )
 def test_every_write_of_the_orm_is_seen_at_once(write):
-    [row] = Flag.objects.bulk_create([Flag(name="Banner", on=1)])
+    Flag.objects.bulk_create([Flag(name="Banner", on=1)])
     assert flags.is_on("banner")
-    write(row)
+    write(Flag.objects.get())
     assert not elsewhere(lambda: flags.is_on("banner"))
 
 
