@@ -3,15 +3,16 @@
 import enum
 from collections import defaultdict
 from collections.abc import Collection, Iterable
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 from django.db.models import BigIntegerField, Case, Q, QuerySet, Value, When
-from django.db.models.functions import Coalesce, Collate, Lower
+from django.db.models.functions import Coalesce
 from django.db.models.lookups import In
 
 from porch_django import clock, conf
 from porch_django.models import Heartbeat, Job, Pause, State
 from porch_django.queue import dialects
+from porch_django.queue.dialects.expressions import Caseless
 
 
 class Status(enum.StrEnum):
@@ -35,16 +36,6 @@ STUCK = (Status.UNSERVED, Status.ABANDONED, Status.OVERRUN, Status.OVERDUE, Stat
 
 def all_jobs() -> QuerySet[Job]:
     return Job.objects.using(dialects.alias())
-
-
-class Caseless(Lower):
-    """A name, to compare with lower-case ones. A collation is faster than LOWER."""
-
-    def as_mysql(self, compiler: Any, connection: Any, **extra: Any) -> Any:
-        return compiler.compile(Collate(self.get_source_expressions()[0], "utf8mb4_general_ci"))
-
-    def as_sqlite(self, compiler: Any, connection: Any, **extra: Any) -> Any:
-        return compiler.compile(Collate(self.get_source_expressions()[0], "NOCASE"))
 
 
 def in_queues(queues: Collection[str]) -> Q:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from django.db.models import BigIntegerField, Func, OuterRef, QuerySet, Subquery, TextField, Value
+from django.db.models import BigIntegerField, OuterRef, QuerySet, Subquery, Value
 from django.db.models.functions import Left
 from django.utils.encoding import force_str
 from django.utils.translation import gettext as _
@@ -13,6 +13,7 @@ from porch_django.models import Job, Limit, State
 from porch_django.queue import failures, wording
 from porch_django.queue.claims import SUSPECT_AFTER_CRASHES
 from porch_django.queue.diagnosis import STUCK, Diagnosis, Status
+from porch_django.queue.dialects.expressions import Undecoded
 
 if TYPE_CHECKING:
     from django_stubs_ext import StrOrPromise
@@ -50,16 +51,6 @@ ADVICE: dict[Status, "StrOrPromise"] = {
 }
 
 
-class _Undecoded(Func):
-    """Bytes on SQLite, whose driver refuses a whole query over one row of invalid UTF-8."""
-
-    template = "%(expressions)s"
-    output_field = TextField()
-
-    def as_sqlite(self, compiler: Any, connection: Any, **extra: Any) -> Any:
-        return self.as_sql(compiler, connection, template="CAST(%(expressions)s AS BLOB)")
-
-
 def examined(jobs: QuerySet[Job], diagnosis: Diagnosis, payload_chars: int = 2000) -> QuerySet[Job]:
     """The same jobs, with all that `Finding.of` needs in the same query."""
     return jobs.defer("payload").annotate(
@@ -67,7 +58,7 @@ def examined(jobs: QuerySet[Job], diagnosis: Diagnosis, payload_chars: int = 200
         seen_at=Value(diagnosis.now, BigIntegerField()),
         timeout_ms=diagnosis.timeout(),
         limit_rule=Subquery(Limit.objects.filter(pk=OuterRef("limit_id")).values("rule")),
-        payload_head=_Undecoded(Left("payload", payload_chars)),
+        payload_head=Undecoded(Left("payload", payload_chars)),
     )
 
 

@@ -11,7 +11,7 @@ from django.utils.translation import gettext as _
 
 from porch_django.models import Job
 from porch_django.queue import names
-from porch_django.queue.diagnosis import Caseless
+from porch_django.queue.dialects.expressions import Caseless
 
 MAX_CHARS = 200
 MAX_WORDS = 10
