@@ -47,8 +47,10 @@ PAGES = {
     "one queue": "job/?queue=mail",
     "one kind": f"job/?kind={KINDS[3]}",
     "a kind with only old jobs": "job/?kind=retired",
+    "a kind with a few, far apart": "job/?kind=rare",
     "a kind with no jobs": "job/?kind=nothing",
     "failed, queue and kind": f"job/?stuck=failed&queue=mail&kind={KINDS[1]}",
+    "waiting, of a rare kind": "job/?state=waiting&kind=rare",
     "search by id": "job/?q=%23500",
     "search, many match": "job/?q=refused",
     "search, none match": "job/?q=nothing",
@@ -57,8 +59,12 @@ PAGES = {
     "schedules": "schedule/",
     "results": "keptresult/",
 }
-# Reads every row, at the user's request, so it is shown but held to no limit.
-UNBOUNDED = {"search all rows": "job/?q=nothing&depth=all"}
+# These read every row, on request or after the page has opened. They are held to no limit.
+UNBOUNDED = {
+    "overview, every count": "overview/?depth=all",
+    "count all of a queue": "job/?queue=mail&depth=all",
+    "search all rows": "job/?q=nothing&depth=all",
+}
 
 urlpatterns: list[URLResolver] = []
 
@@ -144,6 +150,7 @@ def fill(rows: int) -> None:
             )
             count += more
         cursor.execute("UPDATE wf_jobs SET kind = 'retired' WHERE id <= 100")
+        cursor.execute("UPDATE wf_jobs SET kind = 'rare' WHERE MOD(id, 10007) = 0")
     # One runner has stopped, and none serves the last kind.
     claim = {"kind": KINDS[0], "payload": "{}", "state": "running", "started_at": now}
     create("Job", [{**claim, "runner_id": n % RUNNERS + 1} for n in range(RUNNING)])
@@ -192,7 +199,7 @@ def report(rows: int, repeats: int) -> bool:
     quick = True
     for name, address in (PAGES | UNBOUNDED).items():
         seconds, queries = measure(client, address.format(deep_page=rows // 200), repeats)
-        print(f"{name:28}{seconds * 1000:7,.0f} ms{queries:4} queries", flush=True)
+        print(f"{name:30}{seconds * 1000:7,.0f} ms{queries:4} queries", flush=True)
         quick &= seconds < 1 or name in UNBOUNDED
     return quick
 

@@ -6,7 +6,10 @@ from contextlib import suppress
 from typing import Any
 
 from django.apps.registry import Apps
+from django.core.paginator import Paginator
 from django.utils import autoreload
+
+_LAST_PAGE = 10**9  # Keeps an offset within what databases take.
 
 
 def has_receivers(signal: Any) -> bool:
@@ -98,13 +101,29 @@ def run_reloading(main: Callable[[], object]) -> None:
 
 
 def paged_by(fetch: Any, changelist: Any) -> Any:
-    """A `ChangeList` class whose rows come from `fetch(matching, every, part, narrowed)`."""
+    """A `ChangeList` class whose count and rows come from `fetch`.
+
+    That takes the request, the matching rows, all rows, the page's slice, and whether a filter or
+    search is on. A page past the end shows the last, since a list shrinks while a person reads it.
+    """
+
+    def load(self: Any, request: Any, number: int) -> None:
+        self.page_num, size = number, self.list_per_page
+        part = slice((number - 1) * size, number * size)
+        narrowed = self.has_active_filters or bool(self.query)
+        self.result_count, self.result_list = fetch(
+            request, self.queryset, self.root_queryset, part, narrowed
+        )
+        self.paginator = Paginator(range(self.result_count), size)
 
     def get_results(self: Any, request: Any) -> None:
-        changelist.get_results(self, request)  # It counts, and leaves `result_list` unread.
-        start = (self.page_num - 1) * self.list_per_page if self.multi_page else 0
-        part = slice(start, min(start + self.list_per_page, self.result_count))
-        self.result_list = fetch(self.queryset, self.root_queryset, part, self.has_active_filters)
+        load(self, request, min(max(self.page_num, 1), _LAST_PAGE))
+        if self.page_num > self.paginator.num_pages:
+            load(self, request, self.paginator.num_pages)
+        self.multi_page = self.paginator.num_pages > 1
+        self.show_admin_actions = True
+        self.can_show_all = self.show_full_result_count = False
+        self.full_result_count = None
 
     return type(changelist.__name__, (changelist,), {"get_results": get_results})
 

@@ -107,8 +107,8 @@ def test_a_model_can_stay_out_of_the_projects_registry():
 
 
 def test_a_change_list_takes_its_rows_from_elsewhere(rf, admin_user):
-    def fetch(matching, every, part, narrowed):
-        return [matching.count(), every.count(), part, narrowed]
+    def fetch(request, matching, every, part, narrowed):
+        return matching.count(), [every.count(), part, narrowed]
 
     class Users(admin.ModelAdmin):
         list_filter, list_per_page = ["is_staff"], 1
@@ -121,7 +121,10 @@ def test_a_change_list_takes_its_rows_from_elsewhere(rf, admin_user):
     request = rf.get("/", {"is_staff__exact": 0, "p": 2})
     request.user = admin_user
     listing = Users(type(admin_user), admin.site).get_changelist_instance(request)
-    assert listing.result_list == [2, 3, slice(1, 2), True]
+    assert (listing.result_count, listing.result_list) == (2, [3, slice(1, 2), True])
+    # Whatever Django's own `get_results` leaves for its templates, this one leaves too.
+    plain = admin.ModelAdmin(type(admin_user), admin.site).get_changelist_instance(request)
+    assert vars(listing).keys() == vars(plain).keys()
 
 
 def test_a_task_result_reads_its_return_value_from_a_private_field(settings):

@@ -7,7 +7,7 @@ from django.contrib import admin
 from django.contrib.admin.models import CHANGE, LogEntry
 from django.contrib.contenttypes.models import ContentType
 from django.core.exceptions import PermissionDenied
-from django.db.models import F, Model, QuerySet
+from django.db.models import Model
 from django.forms import Media
 from django.http import HttpRequest
 from django.template.response import TemplateResponse
@@ -15,13 +15,12 @@ from django.urls import URLPattern, path, reverse
 from django.utils.http import urlencode
 
 from porch_django import internals
+from porch_django.admin import paging
 
 if TYPE_CHECKING:
     _ModelAdmin = admin.ModelAdmin[Any]
 else:
     _ModelAdmin = admin.ModelAdmin
-
-WALKED_ROWS = 10_000
 
 
 def may(request: HttpRequest, *codenames: str) -> bool:
@@ -53,30 +52,13 @@ def log(
     )
 
 
-def _page_of(matching: QuerySet[Any], every: QuerySet[Any], part: slice, narrowed: bool) -> Any:
-    """Find a page's ids in an index, and only then read and annotate its rows."""
-    ids = matching.order_by("-pk").values_list("pk", flat=True)
-    if narrowed:
-        # Planners walk the table backwards in the hope of matching early. That is allowed only
-        # among the newest rows. Ordering by a sum makes them read the index instead.
-        floor = every.order_by("-pk").values_list("pk", flat=True)[WALKED_ROWS:].first()
-        found = list(ids.filter(pk__gt=floor or 0)[part])
-        if len(found) < part.stop - part.start:
-            found = list(ids.order_by((F("pk") + 0).desc())[part])
-    else:
-        found = list(ids[part])
-    return every.filter(pk__in=found).order_by("-pk")
-
-
 class ReadOnlyAdmin(_ModelAdmin):
     """Django's own forms and its delete action are shut. Changes go through the queue."""
 
     change_list_template = "admin/porch/list.html"
     list_per_page = 50
-    list_max_show_all = 0
     ordering = ["-id"]
     show_facets = admin.ShowFacets.NEVER
-    show_full_result_count = False
     sortable_by = ()
 
     def has_add_permission(self, request: HttpRequest) -> bool:
@@ -89,7 +71,7 @@ class ReadOnlyAdmin(_ModelAdmin):
         return False
 
     def get_changelist(self, request: HttpRequest, **kwargs: Any) -> Any:
-        return internals.paged_by(_page_of, super().get_changelist(request, **kwargs))
+        return internals.paged_by(paging.page_of, super().get_changelist(request, **kwargs))
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> Any:
         title = str(self.opts.verbose_name_plural).capitalize()

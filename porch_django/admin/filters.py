@@ -7,6 +7,7 @@ from django.db.models import F, Q, QuerySet
 from django.http import HttpRequest
 from django.utils.translation import gettext_lazy as _
 
+from porch_django.models import Job
 from porch_django.queue import dialects, registry, search, wording
 from porch_django.queue.diagnosis import STUCK, Diagnosis, Status, in_queues
 from porch_django.queue.findings import LABELS
@@ -81,8 +82,14 @@ class _NameFilter(admin.SimpleListFilter):
     def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
         if not (name := (self.value() or "").strip()):
             return queryset
-        # PostgreSQL refuses a NUL.
-        return queryset.filter(self.matching(name)) if name.isprintable() else queryset.none()
+        if not name.isprintable():  # PostgreSQL refuses a NUL.
+            return queryset.none()
+        named = self.matching(name)
+        # A state or a cause is a range of the claim index already, and better left to that.
+        staged = request.GET.keys() & {StateFilter.parameter_name, StuckFilter.parameter_name}
+        if queryset.model is Job and not staged:
+            named = dialects.current().by_name(named)
+        return queryset.filter(named)
 
     def matching(self, name: str) -> Q:
         raise NotImplementedError
@@ -111,7 +118,7 @@ class KindFilter(_NameFilter):
 
 
 class DepthFilter(admin.SimpleListFilter):
-    """Only claims its parameter, which `searched` reads. The list links to it when it matters."""
+    """Only claims its parameter, which `wants_every_row` reads. Pages link to it when needed."""
 
     title = parameter_name = "depth"
 
@@ -122,6 +129,11 @@ class DepthFilter(admin.SimpleListFilter):
         return queryset
 
 
+def wants_every_row(request: HttpRequest) -> bool:
+    """Whether the user has chosen to wait for a whole count or search."""
+    return request.GET.get(DepthFilter.parameter_name) == "all"
+
+
 def searched(request: HttpRequest, rows: QuerySet[Any], text: str, exact: Q) -> QuerySet[Any]:
     """Rows that hold the text, or match `exact`. No index helps, so the newest come first."""
     try:
@@ -129,7 +141,7 @@ def searched(request: HttpRequest, rows: QuerySet[Any], text: str, exact: Q) -> 
     except ValueError as error:
         messages.error(request, str(error))
         return rows.none()
-    if request.GET.get(DepthFilter.parameter_name) != "all":
+    if not wants_every_row(request):
         # With filters, ordering by a sum keeps the planner in the index.
         key = F("pk") if request.GET.keys() <= {"q", "p"} else F("pk") + 0
         older = rows.order_by(key.desc()).values_list("pk", flat=True)[SEARCHED_ROWS:][:1]

@@ -9,7 +9,7 @@ from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.utils.translation import gettext_lazy as _
 
 from porch_django import internals
-from porch_django.admin import base, cells, job_actions
+from porch_django.admin import base, cells, filters, job_actions
 from porch_django.admin.chart import Chart
 from porch_django.models import Heartbeat, Pause, State
 from porch_django.queue import findings, history, names, overview, search, wording
@@ -41,7 +41,8 @@ class OverviewAdmin(base.SinglePageAdmin):
         if request.method == "POST":
             self._act(request)
             return HttpResponseRedirect(request.get_full_path())
-        found = overview.take()
+        refreshing = "Porch-Refresh" in request.headers
+        found = overview.take(quick=not (refreshing or filters.wants_every_row(request)))
         now = found.diagnosis.now
         kinds = history.kinds(now - history.DAY_MS)
         context = {
@@ -53,6 +54,8 @@ class OverviewAdmin(base.SinglePageAdmin):
             "stuck_count": found.stuck_count,
             "causes": [_cause(cause, lanes) for cause, lanes in found.stuck.items()],
             "queues": [_queue(queue) for queue in found.queues],
+            "uncounted": {stage: findings.LABELS[Status(stage)] for stage in found.uncounted},
+            "quickly_counted": overview.QUICKLY_COUNTED,
             "any_live": bool(found.diagnosis.live),
             "runners": [_runner(runner, found) for runner in found.diagnosis.runners],
             "charts": [
@@ -63,7 +66,7 @@ class OverviewAdmin(base.SinglePageAdmin):
             "more_kinds": len(kinds[_KINDS_SHOWN:]),
         }
         # A refresh gets no frame, which would use up messages meant for another tab.
-        template = "overview/live" if "Porch-Refresh" in request.headers else "overview"
+        template = "overview/live" if refreshing else "overview"
         return self.render(request, template, {**context, **(extra_context or {})})
 
     def _act(self, request: HttpRequest) -> None:
@@ -109,11 +112,10 @@ def _cause(cause: Status, lanes: Counter[tuple[str, str]]) -> dict[str, object]:
 
 
 def _queue(queue: overview.QueueCounts) -> dict[str, object]:
-    stages = ("due", "scheduled", "held", "running", "failed")
     return {
         "name": queue.name,
         "paused": queue.paused,
-        "counts": [(s, findings.LABELS[Status(s)], getattr(queue, s)) for s in stages],
+        "counts": [(s, findings.LABELS[Status(s)], queue.jobs[s]) for s in overview.STAGES],
         "wait": queue.longest_wait_ms is not None and wording.age(queue.longest_wait_ms),
     }
 

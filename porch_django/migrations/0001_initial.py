@@ -1,8 +1,25 @@
+from typing import Any
+
 import django.db.models.functions.text
 from django.db import migrations, models
 
 import porch_django.models.columns
 import porch_django.models.flag
+
+
+class AddIndexOnMySQL(migrations.AddIndex):
+    """Kept out of the model's state, or SQLite would gain it whenever the table is rebuilt."""
+
+    def state_forwards(self, app_label: str, state: Any) -> None:
+        pass
+
+    def database_forwards(self, app_label: str, schema_editor: Any, *states: Any) -> None:
+        if schema_editor.connection.vendor == "mysql":
+            super().database_forwards(app_label, schema_editor, *states)
+
+    def database_backwards(self, app_label: str, schema_editor: Any, *states: Any) -> None:
+        if schema_editor.connection.vendor == "mysql":
+            super().database_backwards(app_label, schema_editor, *states)
 
 
 class Migration(migrations.Migration):
@@ -355,4 +372,5 @@ class Migration(migrations.Migration):
                 ],
             },
         ),
+        AddIndexOnMySQL("job", models.Index(fields=["queue", "kind"], name="wf_jobs_names")),
     ]

@@ -59,6 +59,7 @@ class Job(models.Model):
             ),
             SparseIndex(name="wf_jobs_unique_key", fields=["unique_key"]),
             SparseIndex(name="wf_jobs_result_id", fields=["result_id"]),
+            # MySQL also gets `wf_jobs_names`, from the first migration.
         ]
         constraints = [
             models.CheckConstraint(

@@ -4,8 +4,9 @@ Each query reads its own range of the claim index, so together they read the ind
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from django.db.models import Count, Min, Q, QuerySet
@@ -22,17 +23,16 @@ _TIMED = Q(limit_id=0, not_before__gt=0)
 _LIMITED = Q(limit_id__gt=0)
 
 _SAMPLED_RESULTS = 500
+QUICKLY_COUNTED = 50_000
+
+STAGES = ("due", "scheduled", "held", "running", "failed")
 
 
 @dataclass(slots=True)
 class QueueCounts:
     name: str
     paused: bool
-    due: int = 0
-    scheduled: int = 0
-    held: int = 0
-    running: int = 0
-    failed: int = 0
+    jobs: Counter[str] = field(default_factory=Counter)  # In each of `STAGES`.
     longest_wait_ms: int | None = None
 
 
@@ -43,6 +43,8 @@ class Overview:
     stuck: dict[Status, Counter[tuple[str, str]]] = field(default_factory=dict)
     # For each runner's id, its jobs of each kind.
     claims: dict[int, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
+    # The stages that `take` left out, to be quick.
+    uncounted: list[str] = field(default_factory=list)
     _queues: dict[str, QueueCounts] = field(default_factory=dict)
 
     @property
@@ -66,16 +68,25 @@ def known_queues() -> set[str]:
     return {name.lower() for name in (*declared, *recent)}
 
 
-def take() -> Overview:
+def take(*, quick: bool = False) -> Overview:
+    """`quick` leaves out each stage that holds many jobs, so its time has a bound."""
     diagnosis = Diagnosis.take()
     found = Overview(diagnosis, {cause: Counter() for cause in STUCK})
     served = (name for runner in diagnosis.live for name in runner.queues or ["default"])
     for name in {*diagnosis.paused, *served, *known_queues()}:
         found.queue(name)
-    _count_due(found)
-    _count_deferred(found)
-    _count_running(found)
-    _count_failed(found)
+    counters: dict[str, Callable[[Overview], None]] = {
+        "due": _count_due,
+        "scheduled": partial(_count_deferred, "scheduled"),
+        "held": partial(_count_deferred, "held"),
+        "running": _count_running,
+        "failed": _count_failed,
+    }
+    for stage, count in counters.items():
+        if quick and all_jobs().filter(diagnosis.stages()[stage])[QUICKLY_COUNTED:].exists():
+            found.uncounted.append(stage)
+        else:
+            count(found)
     # Unary plus drops the lanes that count none.
     found.stuck = {cause: +lanes for cause, lanes in found.stuck.items() if lanes.total()}
     return found
@@ -97,7 +108,7 @@ def _count_due(found: Overview) -> None:
             jobs, "queue", "kind", first=since, late=late
         ):
             queue = found.queue(name)
-            queue.due += count
+            queue.jobs["due"] += count
             queue.longest_wait_ms = max(queue.longest_wait_ms or 0, diagnosis.now - first)
             if queue.paused:
                 continue
@@ -107,14 +118,11 @@ def _count_due(found: Overview) -> None:
                 found.stuck[Status.UNSERVED][queue.name, kind] += count
 
 
-def _count_deferred(found: Overview) -> None:
-    stage = found.diagnosis.stages()
+def _count_deferred(stage: str, found: Overview) -> None:
     # The whole name. MariaDB groups by this expression twice as fast as by the column.
-    jobs = all_jobs().annotate(name=Left("queue", 190))
-    for name, count in _grouped(jobs.filter(stage["scheduled"]), "name"):
-        found.queue(name).scheduled += count
-    for name, count in _grouped(jobs.filter(stage["held"]), "name"):
-        found.queue(name).held += count
+    jobs = all_jobs().filter(found.diagnosis.stages()[stage]).annotate(name=Left("queue", 190))
+    for name, count in _grouped(jobs, "name"):
+        found.queue(name).jobs[stage] += count
 
 
 def _count_running(found: Overview) -> None:
@@ -126,7 +134,7 @@ def _count_running(found: Overview) -> None:
         **{cause.value: Count("pk", filter=conditions[cause]) for cause in causes},
     ):
         queue = found.queue(name)
-        queue.running += count
+        queue.jobs["running"] += count
         found.claims[runner_id][kind] += count
         for cause, number in zip(causes, stuck, strict=True):
             found.stuck[cause][queue.name, kind] += number
@@ -137,5 +145,5 @@ def _count_failed(found: Overview) -> None:
         jobs = all_jobs().filter(part, state=State.FAILED)
         for name, kind, count in _grouped(jobs, "queue", "kind"):
             queue = found.queue(name)
-            queue.failed += count
+            queue.jobs["failed"] += count
             found.stuck[Status.FAILED][queue.name, kind] += count

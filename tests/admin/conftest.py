@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from django.contrib.auth.models import Permission
 from django.test import Client
@@ -15,3 +17,18 @@ def staff(django_user_model):
         return client
 
     return log_in
+
+
+@pytest.fixture
+def read(admin_client):
+    def get(address, **query):
+        response = admin_client.get(f"/admin/porch/{address}", query)
+        assert response.status_code == 200
+        return response.content.decode()
+
+    return get
+
+
+@pytest.fixture
+def listed(read):
+    return lambda **query: {int(n) for n in re.findall(r"job/(\d+)/change/", read("job/", **query))}

@@ -5,6 +5,7 @@ from django.db import connections
 
 from porch_django.jobs import job
 from porch_django.models import Job
+from porch_django.queue import overview
 from tests.admin import rows
 from tests.waiting import wait_for
 
@@ -82,6 +83,16 @@ def test_the_overview_refreshes_keeps_focus_and_owns_up_when_it_cannot(page):
     page.context.clear_cookies()
     page.clock.fast_forward(5000)
     assert "can't refresh" in page.get_by_role("alert").inner_text()
+
+
+def test_counts_that_the_overview_opened_without_follow_at_once(page, monkeypatch):
+    monkeypatch.setattr(overview, "QUICKLY_COUNTED", 1)
+    rows.failed(), rows.failed()
+    page.clock.install(time=0)
+    page.clock.pause_at(60)
+    assert "not counted yet" in page.goto("/admin/porch/overview/").text()
+    page.clock.run_for(1)
+    page.get_by_text("2 jobs are stuck.").wait_for()
 
 
 def test_no_page_is_wider_than_a_phone(page):

@@ -11,7 +11,7 @@ from django.test.utils import CaptureQueriesContext
 from django.urls import path
 
 import porch_django.admin
-from porch_django.admin import base, filters
+from porch_django.admin import filters
 from porch_django.jobs import job
 from porch_django.models import Pause, Rollup, Schedule
 from porch_django.queue import failures, payloads
@@ -24,21 +24,6 @@ LISTS = ["overview/", "job/", "schedule/", "keptresult/"]
 own_site = admin.AdminSite(name="ops")
 porch_django.admin.register(own_site)
 urlpatterns = [path("admin/", admin.site.urls), path("back/office/", own_site.urls)]
-
-
-@pytest.fixture
-def read(admin_client):
-    def get(address, **query):
-        response = admin_client.get(ROOT + address, query)
-        assert response.status_code == 200
-        return response.content.decode()
-
-    return get
-
-
-@pytest.fixture
-def listed(read):
-    return lambda **query: {int(n) for n in re.findall(r"job/(\d+)/change/", read("job/", **query))}
 
 
 def rollup(kind):
@@ -84,15 +69,6 @@ def test_filters(listed):
 def test_a_filter_that_makes_no_sense_matches_nothing(listed, name, value):
     rows.failed()
     assert listed(**{name: value}) == set()
-
-
-@pytest.mark.parametrize("walked", [5, 55, 1000])
-def test_pages_of_the_list_hold_each_job_once(listed, monkeypatch, walked):
-    monkeypatch.setattr(base, "WALKED_ROWS", walked)
-    ids = {rows.failed().pk for _ in range(60)}
-    first, second = listed(stuck="yes"), listed(stuck="yes", p=2)
-    assert second == set(sorted(ids)[:10])
-    assert first == ids - second
 
 
 @pytest.mark.parametrize(

@@ -134,7 +134,7 @@ def test_the_overview_counts_exactly_what_the_lists_show(with_runners):
     for stage in ("due", "scheduled", "held", "running", "failed"):
         jobs = all_jobs().filter(found.diagnosis.stages()[stage])
         listed = Counter(job.queue.lower() for job in jobs)
-        assert Counter({queue.name: getattr(queue, stage) for queue in found.queues}) == listed
+        assert Counter({queue.name: queue.jobs[stage] for queue in found.queues}) == listed
 
 
 def test_the_longest_wait_is_that_of_the_oldest_due_job():

@@ -7,10 +7,9 @@ from django.core.management.base import BaseCommand
 from porch_django.management import preflight, terminal
 from porch_django.queue import findings, overview, wording
 from porch_django.queue.diagnosis import STUCK
+from porch_django.queue.overview import STAGES
 
 HELP = "Show the queues, the runners and how many jobs are stuck."
-
-_STAGES = ("due", "scheduled", "held", "running", "failed")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -37,7 +36,7 @@ def _document(found: overview.Overview) -> dict[str, object]:
             {
                 "name": queue.name,
                 "paused": queue.paused,
-                **{stage: getattr(queue, stage) for stage in _STAGES},
+                **{stage: queue.jobs[stage] for stage in STAGES},
                 "longest_wait_seconds": (queue.longest_wait_ms or 0) / 1000,
             }
             for queue in found.queues
@@ -71,14 +70,14 @@ def _show_queues(command: BaseCommand, found: overview.Overview) -> None:
     rows = [
         (
             f"{queue.name} (paused)" if queue.paused else queue.name,
-            *(getattr(queue, stage) for stage in _STAGES),
+            *(queue.jobs[stage] for stage in STAGES),
             "-" if queue.longest_wait_ms is None else wording.age(queue.longest_wait_ms),
         )
         for queue in found.queues
     ]
     if rows:
         command.stdout.write("")
-        terminal.table(command, ["Queue", *map(str.capitalize, _STAGES), "Longest wait"], rows)
+        terminal.table(command, ["Queue", *map(str.capitalize, STAGES), "Longest wait"], rows)
 
 
 def _show_runners(command: BaseCommand, found: overview.Overview) -> None:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from django.db import transaction
 from django.db.backends.base.base import BaseDatabaseWrapper
-from django.db.models import Model, QuerySet
+from django.db.models import Model, Q, QuerySet
 
 from porch_django.models.columns import now_sql
 
@@ -165,6 +165,10 @@ class Dialect(ABC):
             update_fields=changed,
             unique_fields=[key] if names_key else None,
         )
+
+    def by_name(self, named: Q) -> Q:
+        """A test of jobs' queue and kind, in the form that finds them soonest."""
+        return named
 
     # New jobs
 

@@ -4,8 +4,10 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from django.db import OperationalError
+from django.db.models import Q
 
 from porch_django import conf
+from porch_django.models import Job
 from porch_django.queue.dialects.base import Dialect, Row, Survey, chunked, listed
 
 _BUSY = {1020, 1205, 1213}  # Row changed since the snapshot, lock timeout, deadlock.
@@ -60,6 +62,12 @@ class MySQL(Dialect):
 
     def delete_from(self) -> str:
         return f"DELETE wf_jobs FROM {self.by_id}"
+
+    def by_name(self, named: Q) -> Q:
+        # A pass over the claim index is three times as slow here as elsewhere. DISTINCT hops
+        # along `wf_jobs_names` instead, and the spellings that it finds are ranges of that index.
+        lanes = Job.objects.using(self.alias).filter(named).values_list("queue", "kind").distinct()
+        return Q(queue__in={queue for queue, _ in lanes}, kind__in={kind for _, kind in lanes})
 
     def survey(self) -> Survey:
         # The planner reads no index range from a correlated subquery, so Python does the hopping.

@@ -53,5 +53,6 @@
     }
 
     toggle.hidden = false;
-    setTimeout(refresh, PERIOD_MS);
+    // A page that left its slow counts out, to open sooner, gets them now.
+    setTimeout(refresh, document.getElementById("porch-uncounted") ? 0 : PERIOD_MS);
 }
