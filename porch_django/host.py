@@ -13,6 +13,7 @@ from pathlib import Path
 from django.db import connections
 
 from porch_django import conf
+from porch_django.threads import at_fork
 
 if sys.platform != "win32":
     import fcntl
@@ -143,5 +144,4 @@ def _after_fork() -> None:
         lock.forget()
 
 
-if sys.platform != "win32":
-    os.register_at_fork(after_in_child=_after_fork)
+at_fork(after_in_child=_after_fork)

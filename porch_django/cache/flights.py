@@ -1,8 +1,6 @@
 """One computation per key at a time: the first caller leads, and the others wait for its entry."""
 
 import asyncio
-import os
-import sys
 import threading
 import time
 from collections.abc import Awaitable, Callable, Hashable
@@ -11,6 +9,7 @@ from contextlib import suppress
 from contextvars import ContextVar
 
 from porch_django.cache.entries import Entry
+from porch_django.threads import at_fork
 
 # Seconds after which a waiter computes for itself. The leader may be stuck on something that the
 # waiter holds and that cannot be seen from here, such as a row lock.
@@ -113,5 +112,4 @@ def _forget() -> None:
     _flights.clear()
 
 
-if sys.platform != "win32":
-    os.register_at_fork(after_in_child=_forget)
+at_fork(after_in_child=_forget)

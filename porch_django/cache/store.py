@@ -1,21 +1,17 @@
 """The entries of one LOCATION, oldest first, shared by every thread of the process."""
 
-import os
-import sys
 import threading
 from collections import OrderedDict
 from typing import TypedDict
 
 from porch_django.cache.entries import Entry
+from porch_django.threads import at_fork
 
 # Writers hold it, for a few dict operations and never around a caller's code. Readers take none.
 _lock = threading.RLock()
 
-if sys.platform != "win32":
-    # A fork waits for the write in progress, so the child gets whole stores and a free lock.
-    os.register_at_fork(
-        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
-    )
+# A fork waits for the write in progress, so the child gets whole stores and a free lock.
+at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
 class Stats(TypedDict):

@@ -1,7 +1,6 @@
 """Changes that have not committed yet. Only their writer sees them, laid over the shared map."""
 
 import asyncio
-import os
 from collections.abc import Callable
 from contextlib import suppress
 from contextvars import ContextVar
@@ -13,6 +12,7 @@ from porch_django import internals
 from porch_django.flags.rules import Rule
 from porch_django.models.flag import Changes
 from porch_django.models.flag_state import FlagState
+from porch_django.threads import at_fork
 
 # Oldest first. Empty nearly always, which is all that a warm read has to know.
 pending: list["Draft"] = []
@@ -86,5 +86,4 @@ def undo(states: dict[str, FlagState]) -> None:
                 states.pop(name, None)
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=pending.clear)
+at_fork(after_in_child=pending.clear)

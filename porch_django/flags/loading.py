@@ -1,10 +1,5 @@
 """Reading the committed flags without disturbing the caller's transaction or event loop."""
 
-import threading
-from collections.abc import Callable
-from concurrent.futures import Future
-from typing import TypeVar
-
 from django.core.exceptions import SynchronousOnlyOperation
 from django.db import InterfaceError, OperationalError, connections, transaction
 
@@ -12,8 +7,6 @@ from porch_django import internals
 from porch_django.flags import drafts
 from porch_django.models.flag import Flag, FlagQuerySet
 from porch_django.models.flag_state import FlagState
-
-T = TypeVar("T")
 
 
 def load_here(alias: str, *, failing: bool) -> dict[str, FlagState] | None:
@@ -59,22 +52,3 @@ def _load(alias: str) -> dict[str, FlagState]:
         # With one writer at a time, what a draft replaced is exactly what is committed.
         drafts.undo(states)
     return states
-
-
-def in_thread(work: Callable[[], T]) -> Future[T]:
-    """Run `work` outside any transaction or event loop, and leave no connection behind."""
-    future: Future[T] = Future()
-
-    def run() -> None:
-        try:
-            try:
-                value = work()
-            finally:
-                connections.close_all()
-            future.set_result(value)
-        except BaseException as error:
-            future.set_exception(error)
-
-    # A daemon, so that a database that hangs can't keep the process from ending.
-    threading.Thread(target=run, name="porch-flags", daemon=True).start()
-    return future

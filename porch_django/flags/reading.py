@@ -6,11 +6,12 @@ from time import monotonic
 from asgiref.sync import sync_to_async
 from django.core.exceptions import SynchronousOnlyOperation
 
-from porch_django.flags import drafts, loading, store
+from porch_django.flags import drafts, store
 from porch_django.flags.drafts import pending
 from porch_django.flags.registry import defaults, overrides
 from porch_django.flags.rules import Rule, Verdict, judge
 from porch_django.models.flag_state import FlagState, clean_name
+from porch_django.threads import in_thread
 
 
 def is_on(name: str, actor: object = None, *, default: bool | None = None) -> bool:
@@ -46,7 +47,7 @@ def decide(name: str, actor: object, default: bool | None) -> Verdict:
         return judge(name, rule, actor, default)
     except SynchronousOnlyOperation:
         # A lazy `request.user`, or a segment, needs the database from inside an event loop.
-        return loading.in_thread(lambda: judge(name, rule, actor, default)).result()
+        return in_thread(lambda: judge(name, rule, actor, default)).result()
 
 
 async def adecide(name: str, actor: object, default: bool | None) -> Verdict:

@@ -2,7 +2,6 @@
 
 import logging
 import math
-import os
 import threading
 from concurrent.futures import Future
 from contextlib import suppress
@@ -19,6 +18,7 @@ from porch_django.flags import loading
 from porch_django.flags.rules import Rule
 from porch_django.models.flag import flag_alias
 from porch_django.models.flag_state import FlagState
+from porch_django.threads import at_fork, in_thread
 from porch_django.wake.stamp import Stamp, private_word
 
 logger = logging.getLogger(__name__)
@@ -114,7 +114,7 @@ def _start(refill: Refill, alias: str) -> None:
     try:
         states = loading.load_here(alias, failing=snapshot.failing)
         if states is None:
-            loading.in_thread(lambda: loading.load_apart(alias)).add_done_callback(finish)
+            in_thread(lambda: loading.load_apart(alias)).add_done_callback(finish)
         else:
             _succeed(refill, states)
     except BaseException as error:
@@ -183,5 +183,4 @@ def _after_fork() -> None:
         snapshot = replace(snapshot, expires=-math.inf)
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+at_fork(after_in_child=_after_fork)

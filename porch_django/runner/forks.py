@@ -7,6 +7,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NoReturn
 
+from porch_django.threads import at_fork
+
 _pid = os.getpid()  # Asking twice for each job would be a tenth of a short job's cost.
 
 
@@ -40,5 +42,4 @@ def _after_fork() -> None:
     _pid = os.getpid()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+at_fork(after_in_child=_after_fork)

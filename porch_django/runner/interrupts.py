@@ -1,11 +1,12 @@
 """Signals as messages to the main thread, without passing that on to a process that is forked."""
 
 import faulthandler
-import os
 import queue
 import signal
 import threading
 from typing import Any
+
+from porch_django.threads import at_fork
 
 _displaced: dict[int, Any] = {}
 _forking = threading.local()
@@ -46,7 +47,4 @@ def _in_new_process() -> None:
     _after_fork()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_before_fork, after_in_parent=_after_fork, after_in_child=_in_new_process
-    )
+at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_in_new_process)

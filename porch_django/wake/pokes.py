@@ -4,7 +4,6 @@ A poke may carry a tip: text that says where its one new job is, so that a runne
 """
 
 import logging
-import os
 import time
 from collections.abc import Callable
 from weakref import WeakKeyDictionary
@@ -13,6 +12,7 @@ from django.db import connections
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.transaction import TransactionManagementError
 
+from porch_django.threads import at_fork
 from porch_django.wake import notify, sockets
 from porch_django.wake.throttle import Throttle
 
@@ -52,5 +52,4 @@ def send_on_commit(connection: BaseDatabaseWrapper, tip: str = "") -> None:
         del _owed[connection]
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=local.clear)
+at_fork(after_in_child=local.clear)

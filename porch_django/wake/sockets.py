@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from porch_django import host
+from porch_django.threads import at_fork
 
 _SUFFIX = ".sock"
 _CHECK_SECONDS = 1
@@ -94,5 +95,4 @@ def _after_fork() -> None:
         _bound.pop().close()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+at_fork(after_in_child=_after_fork)

@@ -1,11 +1,11 @@
 from django.db import connection
 
-from porch_django.flags import loading
+from porch_django.threads import in_thread
 
 
 def elsewhere(work):
     """The result of `work` on another thread, and so on another connection."""
-    return loading.in_thread(work).result(30)
+    return in_thread(work).result(30)
 
 
 def sql(statement):

@@ -9,6 +9,7 @@ from django.db import OperationalError, connection, connections
 from porch_django import flags
 from porch_django.flags import history, loading, store
 from porch_django.models import Flag
+from porch_django.threads import in_thread
 from tests.flags.helpers import sql
 
 pytestmark = pytest.mark.django_db(transaction=True)
@@ -73,7 +74,7 @@ def test_a_slow_refill_never_replaces_newer_values(monkeypatch, django_assert_nu
         return states
 
     monkeypatch.setattr(loading, "_load", slow)
-    reader = loading.in_thread(lambda: flags.is_on("banner"))
+    reader = in_thread(lambda: flags.is_on("banner"))
     assert loaded.wait(30)
     flags.set("banner", True)
     release.set()
@@ -158,7 +159,7 @@ def test_an_unusable_run_dir_costs_one_log_line(run_dir, configure, caplog, belo
 
 
 def test_threads_can_make_the_same_flag_at_once():
-    writers = [loading.in_thread(lambda: flags.set("banner", True)) for _ in range(6)]
+    writers = [in_thread(lambda: flags.set("banner", True)) for _ in range(6)]
     assert [writer.result(30) for writer in writers] == [None] * 6
     assert history.entries().count() == 1
     assert Flag.objects.get().description is None

@@ -1,14 +1,13 @@
-import threading
 from argparse import ArgumentParser
-from concurrent.futures import Future
 from typing import Any
 
 from django.core.management.base import BaseCommand, CommandError
-from django.db import Error, connections
+from django.db import Error
 
 from porch_django.management import terminal
 from porch_django.queue import wording
 from porch_django.queue.diagnosis import Diagnosis
+from porch_django.threads import in_thread
 
 HELP = "Exit 1 unless the database answers and a runner's heartbeat is fresh."
 
@@ -22,11 +21,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def handle(command: BaseCommand, **options: Any) -> None:
-    answer: Future[Diagnosis] = Future()
-    # A daemon, since no driver's call can be interrupted and the process must exit regardless.
-    threading.Thread(target=_ask, args=[answer], name="porch-health", daemon=True).start()
     try:
-        diagnosis = answer.result(_PATIENCE_SECONDS)
+        diagnosis = in_thread(Diagnosis.take).result(_PATIENCE_SECONDS)
     except TimeoutError:
         raise CommandError(f"The database didn't answer in {_PATIENCE_SECONDS} s.") from None
     except Error as error:
@@ -39,15 +35,3 @@ def handle(command: BaseCommand, **options: Any) -> None:
         raise CommandError(f"No runner is live. The last heartbeat was {last}.")
     else:
         raise CommandError("No runner is live. Start one with: manage.py runjobs")
-
-
-def _ask(answer: Future[Diagnosis]) -> None:
-    try:
-        try:
-            diagnosis = Diagnosis.take()
-        finally:
-            connections.close_all()
-    except Exception as error:
-        answer.set_exception(error)
-    else:
-        answer.set_result(diagnosis)

@@ -1,0 +1,36 @@
+"""Running work on a thread of its own, and keeping shared state sound across a fork."""
+
+import os
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import TypeVar
+
+from django.db import connections
+
+T = TypeVar("T")
+
+
+def in_thread(work: Callable[[], T]) -> Future[T]:
+    """Run `work` outside any transaction or event loop, and leave no connection behind."""
+    future: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            try:
+                value = work()
+            finally:
+                connections.close_all()
+            future.set_result(value)
+        except BaseException as error:
+            future.set_exception(error)
+
+    # A daemon: no driver's call can be interrupted, and one that hangs must not keep the process.
+    threading.Thread(target=run, name="porch-query", daemon=True).start()
+    return future
+
+
+def at_fork(**hooks: Callable[[], object]) -> None:
+    """`os.register_at_fork`, where the system can fork."""
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(**hooks)
