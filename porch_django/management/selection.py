@@ -31,7 +31,7 @@ def queues(given: str | list[str]) -> list[str]:
     try:
         return sorted(names.queue_set(given) or ())
     except ValueError as error:
-        raise CommandError(str(error).replace(", or leave it out to serve all", "")) from None
+        raise CommandError(error) from None
 
 
 def filtered(options: Mapping[str, Any]) -> QuerySet[Job]:

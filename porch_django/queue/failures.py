@@ -18,7 +18,8 @@ class Crashed(Exception):
 
 
 class Cancelled(Exception):
-    """A person cancelled the job."""
+    def __init__(self, message: str = "A person cancelled it.") -> None:
+        super().__init__(message)
 
 
 @dataclass(frozen=True, slots=True)

@@ -40,5 +40,5 @@ def queue_set(queues: str | Iterable[str] | None) -> frozenset[str] | None:
     text = queues if isinstance(queues, str) else ",".join(queues)
     found = frozenset(check(name, "queue name").lower() for name in re.findall(r"[^\s,;]+", text))
     if not found:
-        raise ValueError("The list of queues is empty. Name one, or leave it out to serve all.")
+        raise ValueError("The list of queues is empty. Name at least one.")
     return found

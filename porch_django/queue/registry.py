@@ -7,7 +7,7 @@ from porch_django.queue import names
 from porch_django.queue.definition import Definition
 
 _definitions: dict[str, Definition] = {}
-_spellings: dict[tuple[str, str], str] = {}
+_spellings = {("queue name", "default"): "default"}
 
 # Kinds that no decorator registers are looked up by their prefix when a job of theirs appears.
 finders: dict[str, Callable[[str], Definition | None]] = {}
@@ -65,6 +65,3 @@ def _is_reimport(old: Callable[..., object], new: Callable[..., object]) -> bool
         return old is new
     old_code, new_code = (getattr(inspect.unwrap(f), "__code__", f) for f in (old, new))
     return old_code == new_code
-
-
-_spellings["queue name", "default"] = "default"

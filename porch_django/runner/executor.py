@@ -156,7 +156,7 @@ def _call(run: Run, arguments: dict[str, Any], outcome: Outcome) -> Any:
 def _raise_if_stopped(run: Run) -> None:
     """A handler that was told to stop may have returned early, so its work can't count as done."""
     if run.cancelled:
-        raise Cancelled("A person cancelled it.")
+        raise Cancelled
     if time.monotonic() >= run.deadline:
         raise TimeoutError(f"It ran past its timeout of {run.claim.definition.timeout:g} s.")
 

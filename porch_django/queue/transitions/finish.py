@@ -134,4 +134,4 @@ def fail(
 
 def fail_cancelled(db: Dialect, job: Job) -> None:
     """End a locked job that was cancelled, where it would otherwise have run again."""
-    fail(db, job, Failure.of(failures.Cancelled("A person cancelled it.")), None, spend=False)
+    fail(db, job, Failure.of(failures.Cancelled()), None, spend=False)
