@@ -2,7 +2,13 @@ import io
 import json
 
 import pytest
-from django.core.management import CommandError, call_command, load_command_class
+from django.core.management import (
+    CommandError,
+    call_command,
+    execute_from_command_line,
+    load_command_class,
+)
+from django.db import connections
 
 from porch_django.models import Job, Pause
 from tests.admin import rows
@@ -111,6 +117,24 @@ def test_discard_needs_a_yes(monkeypatch, typed, message):
     with pytest.raises(CommandError, match=message):
         porch("discard", "--all")
     assert Job.objects.exists()
+
+
+@pytest.mark.parametrize(
+    ("typed", "message"),
+    [
+        ("porch", "Name a command: discard, flag"),
+        ("porch statsu", "invalid choice: 'statsu'"),
+        ("porch run --threads many", "--threads: invalid int value: 'many'"),
+        ("runjobs --thrads=2", "unrecognized arguments: --thrads=2"),
+    ],
+)
+def test_a_mistyped_command_line_gets_one_line(capsys, monkeypatch, typed, message):
+    monkeypatch.setattr(connections, "close_all", lambda: None)
+    with pytest.raises(SystemExit) as ending:
+        execute_from_command_line(["manage.py", *typed.split()])
+    [line] = capsys.readouterr().err.splitlines()
+    assert message in line
+    assert ending.value.code
 
 
 def test_discard_spares_jobs_enqueued_while_it_asked(monkeypatch):

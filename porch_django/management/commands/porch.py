@@ -6,8 +6,10 @@ from importlib import import_module
 from types import ModuleType
 from typing import Any
 
+from django.core.management.base import CommandError
+
 from porch_django.management import subcommands
-from porch_django.management.base import PatientCommand
+from porch_django.management.base import PatientCommand, refuse_briefly
 
 
 def _modules() -> dict[str, ModuleType]:
@@ -31,14 +33,18 @@ class Command(PatientCommand):
     help = "Run, inspect and steer porch's jobs and flags."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        choices = parser.add_subparsers(dest="subcommand", required=True, metavar="COMMAND")
+        refuse_briefly(parser)
+        choices = parser.add_subparsers(dest="subcommand", metavar="COMMAND")
         for name, module in _modules().items():
             own = choices.add_parser(
                 name, help=module.HELP, description=module.HELP, parents=[_djangos_options()]
             )
+            refuse_briefly(own)
             module.add_arguments(own)
 
     def handle(self, *args: str, **options: Any) -> None:
+        if not options["subcommand"]:
+            raise CommandError(f"Name a command: {', '.join(_modules())}.")
         try:
             _modules()[options["subcommand"]].handle(self, **options)
             self.stdout.flush()
