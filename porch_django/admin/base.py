@@ -52,7 +52,25 @@ def log(
     )
 
 
-class ReadOnlyAdmin(_ModelAdmin):
+class PorchAdmin(_ModelAdmin):
+    def url(self, name: str, /, *args: object, **query: str) -> str:
+        address = reverse(f"admin:porch_{name}", args=args, current_app=self.admin_site.name)
+        return f"{address}?{urlencode(query)}" if query else address
+
+    def render(
+        self, request: HttpRequest, template: str, context: Mapping[str, Any]
+    ) -> TemplateResponse:
+        request.current_app = self.admin_site.name
+        # Without `media`, Django 6.1's form page prints the CSP nonce as text.
+        shared = {"opts": self.opts, "has_view_permission": True, "media": Media()}
+        return TemplateResponse(
+            request,
+            f"admin/porch/{template}.html",
+            {**self.admin_site.each_context(request), "subtitle": None, **shared, **context},
+        )
+
+
+class ReadOnlyAdmin(PorchAdmin):
     """Django's own forms and its delete action are shut. Changes go through the queue."""
 
     change_list_template = "admin/porch/list.html"
@@ -76,22 +94,6 @@ class ReadOnlyAdmin(_ModelAdmin):
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> Any:
         title = str(self.opts.verbose_name_plural).capitalize()
         return super().changelist_view(request, {"title": title, **(extra_context or {})})
-
-    def url(self, name: str, *args: object, **query: str) -> str:
-        address = reverse(f"admin:porch_{name}", args=args, current_app=self.admin_site.name)
-        return f"{address}?{urlencode(query)}" if query else address
-
-    def render(
-        self, request: HttpRequest, template: str, context: Mapping[str, Any]
-    ) -> TemplateResponse:
-        request.current_app = self.admin_site.name
-        # Without `media`, Django 6.1's form page prints the CSP nonce as text.
-        shared = {"opts": self.opts, "has_view_permission": True, "media": Media()}
-        return TemplateResponse(
-            request,
-            f"admin/porch/{template}.html",
-            {**self.admin_site.each_context(request), "subtitle": None, **shared, **context},
-        )
 
 
 class SinglePageAdmin(ReadOnlyAdmin):

@@ -3,30 +3,25 @@
 from typing import Any
 
 import django
-from django.contrib import admin
 from django.contrib.admin.utils import unquote
-from django.core.exceptions import BadRequest, PermissionDenied
+from django.core.exceptions import BadRequest
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseRedirect
 from django.shortcuts import get_object_or_404
-from django.template.response import TemplateResponse
-from django.urls import URLPattern, path, reverse
-from django.utils.http import url_has_allowed_host_and_scheme, urlencode
+from django.urls import URLPattern, path
+from django.utils.http import url_has_allowed_host_and_scheme
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 from django.views.decorators.http import require_POST
 
-from porch_django.admin import flag_pages, flag_users
+from porch_django.admin import base, flag_pages, flag_users
 from porch_django.admin.flag_form import FlagForm
 from porch_django.flags import catalog, history, writing
 from porch_django.models.flag import Flag, flag_alias
 from porch_django.models.flag import writing as flag_transaction
 from porch_django.models.flag_state import clean_name
 
-__all__ = ["FlagAdmin"]
 
-
-@admin.register(Flag)
-class FlagAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
+class FlagAdmin(base.PorchAdmin):
     form = FlagForm
     fieldsets = [
         (None, {"fields": ["name", "description", "on"]}),
@@ -56,15 +51,15 @@ class FlagAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
         return ["name"] if obj else []
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
-        self._require(self.has_view_or_change_permission(request))
+        base.require(self.has_view_or_change_permission(request))
         context = {"title": _("Flags"), **flag_pages.listing(request.GET), **(extra_context or {})}
-        return self._render(request, "list.html", context)
+        return self._render(request, "list", context)
 
     def detail_view(self, request: HttpRequest) -> HttpResponse:
         entry = self._entry(request.GET.get("name", ""))
-        self._require(self.has_view_or_change_permission(request, entry.row))
+        base.require(self.has_view_or_change_permission(request, entry.row))
         context = {"title": entry.name, **flag_pages.detail(entry, request.GET)}
-        return self._render(request, "detail.html", context)
+        return self._render(request, "detail", context)
 
     def change_view(
         self, request: HttpRequest, object_id: str, form_url: str = "", extra_context: Any = None
@@ -79,10 +74,10 @@ class FlagAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
         self, request: HttpRequest, object_id: str, extra_context: Any = None
     ) -> HttpResponse:
         flag = self.get_object(request, unquote(object_id))
-        self._require(self.has_view_or_change_permission(request, flag))
+        base.require(self.has_view_or_change_permission(request, flag))
         if flag is None:
             raise Http404
-        return HttpResponseRedirect(f"{self._url('detail')}?{urlencode({'name': flag.name})}")
+        return HttpResponseRedirect(self.url("flag_detail", name=flag.name))
 
     def switch_view(self, request: HttpRequest) -> HttpResponse:
         # A value, not an inversion: two people who both press "Turn off" leave it off.
@@ -118,9 +113,9 @@ class FlagAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
     def _write(
         self, request: HttpRequest, entry: catalog.Entry, columns: dict[str, Any]
     ) -> HttpResponse:
-        self._require(self.has_change_permission(request, entry.row))
+        base.require(self.has_change_permission(request, entry.row))
         # A declared flag exists already, as far as an operator is concerned.
-        self._require(bool(entry.row) or entry.declared or self.has_add_permission(request))
+        base.require(bool(entry.row) or entry.declared or self.has_add_permission(request))
         with flag_transaction(flag_alias()):
             flag = writing.write(entry.name, columns, request.user.get_username())
             words = {"name": flag.name, "state": catalog.summarize(flag.state)}
@@ -129,7 +124,7 @@ class FlagAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
         self.message_user(request, message, "success")
         back = request.POST.get("next", "")
         if not url_has_allowed_host_and_scheme(back, allowed_hosts=None):
-            back = self._url("changelist")
+            back = self.url("flag_changelist")
         return HttpResponseRedirect(back)
 
     def _entry(self, name: str) -> catalog.Entry:
@@ -138,18 +133,8 @@ class FlagAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
         except ValueError as error:
             raise Http404(str(error)) from None
 
-    def _require(self, permitted: bool) -> None:
-        if not permitted:
-            raise PermissionDenied
-
-    def _url(self, page: str) -> str:
-        return reverse(f"admin:porch_flag_{page}", current_app=self.admin_site.name)
-
     def _render(self, request: HttpRequest, page: str, context: dict[str, Any]) -> HttpResponse:
-        request.current_app = self.admin_site.name
         shared = {
-            **self.admin_site.each_context(request),
-            "opts": self.opts,
             # The admin's styles expect other markup for breadcrumbs from 6.1 on.
             "new_layout": django.VERSION >= (6, 1),
             "here": request.get_full_path(),
@@ -157,4 +142,4 @@ class FlagAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
             "can_change": self.has_change_permission(request),
             "can_delete": self.has_delete_permission(request),
         }
-        return TemplateResponse(request, f"admin/porch/flag/{page}", {**shared, **context})
+        return self.render(request, f"flag/{page}", {**shared, **context})
