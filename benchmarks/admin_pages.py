@@ -61,8 +61,8 @@ PAGES = {
 }
 # These read every row, on request or after the page has opened. They are held to no limit.
 UNBOUNDED = {
-    "overview, every count": "overview/?depth=all",
-    "count all of a queue": "job/?queue=mail&depth=all",
+    "overview, every count": "overview/?depth=count",
+    "count all of a queue": "job/?queue=mail&depth=count",
     "search all rows": "job/?q=nothing&depth=all",
 }
 

@@ -6,7 +6,6 @@ from contextlib import suppress
 from typing import Any
 
 from django.apps.registry import Apps
-from django.core.paginator import Paginator
 from django.utils import autoreload
 
 _LAST_PAGE = 10**9  # Keeps an offset within what databases take.
@@ -101,7 +100,7 @@ def run_reloading(main: Callable[[], object]) -> None:
 
 
 def paged_by(fetch: Any, changelist: Any) -> Any:
-    """A `ChangeList` class whose count and rows come from `fetch`.
+    """A `ChangeList` class whose paginator and rows come from `fetch`.
 
     That takes the request, the matching rows, all rows, the page's slice, and whether a filter or
     search is on. A page past the end shows the last, since a list shrinks while a person reads it.
@@ -111,15 +110,15 @@ def paged_by(fetch: Any, changelist: Any) -> Any:
         self.page_num, size = number, self.list_per_page
         part = slice((number - 1) * size, number * size)
         narrowed = self.has_active_filters or bool(self.query)
-        self.result_count, self.result_list = fetch(
+        self.paginator, self.result_list = fetch(
             request, self.queryset, self.root_queryset, part, narrowed
         )
-        self.paginator = Paginator(range(self.result_count), size)
 
     def get_results(self: Any, request: Any) -> None:
         load(self, request, min(max(self.page_num, 1), _LAST_PAGE))
         if self.page_num > self.paginator.num_pages:
             load(self, request, self.paginator.num_pages)
+        self.result_count = self.paginator.count
         self.multi_page = self.paginator.num_pages > 1
         self.show_admin_actions = True
         self.can_show_all = self.show_full_result_count = False

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from django.apps import apps
 from django.contrib import admin
+from django.core.paginator import Paginator
 from django.db import DatabaseError, connections, models, transaction
 from django.dispatch import Signal
 
@@ -108,7 +109,7 @@ def test_a_model_can_stay_out_of_the_projects_registry():
 
 def test_a_change_list_takes_its_rows_from_elsewhere(rf, admin_user):
     def fetch(request, matching, every, part, narrowed):
-        return matching.count(), [every.count(), part, narrowed]
+        return Paginator(matching, 1), [every.count(), part, narrowed]
 
     class Users(admin.ModelAdmin):
         list_filter, list_per_page = ["is_staff"], 1

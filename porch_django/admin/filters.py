@@ -118,7 +118,7 @@ class KindFilter(_NameFilter):
 
 
 class DepthFilter(admin.SimpleListFilter):
-    """Only claims its parameter, which `wants_every_row` reads. Pages link to it when needed."""
+    """Only claims its parameter, for the functions below. Pages link to it when it matters."""
 
     title = parameter_name = "depth"
 
@@ -129,9 +129,9 @@ class DepthFilter(admin.SimpleListFilter):
         return queryset
 
 
-def wants_every_row(request: HttpRequest) -> bool:
-    """Whether the user has chosen to wait for a whole count or search."""
-    return request.GET.get(DepthFilter.parameter_name) == "all"
+def wants_full_count(request: HttpRequest) -> bool:
+    """Not the same wish as a search of every row, which changes what an action takes."""
+    return request.GET.get(DepthFilter.parameter_name) in ("count", "all")
 
 
 def searched(request: HttpRequest, rows: QuerySet[Any], text: str, exact: Q) -> QuerySet[Any]:
@@ -141,7 +141,7 @@ def searched(request: HttpRequest, rows: QuerySet[Any], text: str, exact: Q) -> 
     except ValueError as error:
         messages.error(request, str(error))
         return rows.none()
-    if not wants_every_row(request):
+    if request.GET.get(DepthFilter.parameter_name) != "all":
         # With filters, ordering by a sum keeps the planner in the index.
         key = F("pk") if request.GET.keys() <= {"q", "p"} else F("pk") + 0
         older = rows.order_by(key.desc()).values_list("pk", flat=True)[SEARCHED_ROWS:][:1]

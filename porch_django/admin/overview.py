@@ -42,7 +42,7 @@ class OverviewAdmin(base.SinglePageAdmin):
             self._act(request)
             return HttpResponseRedirect(request.get_full_path())
         refreshing = "Porch-Refresh" in request.headers
-        found = overview.take(quick=not (refreshing or filters.wants_every_row(request)))
+        found = overview.take(quick=not (refreshing or filters.wants_full_count(request)))
         now = found.diagnosis.now
         kinds = history.kinds(now - history.DAY_MS)
         context = {

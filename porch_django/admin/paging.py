@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from django.core.paginator import Paginator
 from django.db.models import F, Q, QuerySet
 from django.http import HttpRequest
 
@@ -10,10 +11,13 @@ from porch_django.queue import wording
 
 COUNTED_ROWS = 10_000
 WALKED_ROWS = 10_000
+_LINKS_AHEAD = 3
 
 
 class Count(int):
     """Django's templates and messages show a list's length as this prints it."""
+
+    partial = False
 
     def __str__(self) -> str:
         return wording.number(int(self))
@@ -26,10 +30,23 @@ class MoreThan(Count):
         return f"{super().__str__()}+"
 
 
+class Pages(Paginator):  # type: ignore[type-arg]
+    def __init__(self, count: Count, size: int) -> None:
+        super().__init__(range(count), size)
+        self.count = self._count = count
+
+    def get_elided_page_range(self, number: Any = 1, **options: Any) -> Any:
+        """Where the count stops short, no link may pass for the last page."""
+        links = [*super().get_elided_page_range(number, **options)]
+        if not self._count.partial:
+            return links
+        return [*links[: links.index(number) + _LINKS_AHEAD + 1], self.ELLIPSIS]
+
+
 def page_of(
     request: HttpRequest, matching: QuerySet[Any], every: QuerySet[Any], part: slice, narrowed: bool
-) -> tuple[Count, QuerySet[Any]]:
-    """How many rows match, and the page's. Only those are read and annotated."""
+) -> tuple[Pages, QuerySet[Any]]:
+    """The pages of all that match, and this one's rows. Only those are read and annotated."""
     most = (part.stop // COUNTED_ROWS + 1) * COUNTED_ROWS
     ids = matching.order_by("-pk").values_list("pk", flat=True)
     page = list((_among_newest(ids, every) if narrowed else ids)[part])
@@ -42,8 +59,8 @@ def page_of(
     if found <= most:
         count = Count(found)
     else:
-        count = Count(ids.count()) if filters.wants_every_row(request) else MoreThan(most)
-    return count, every.filter(pk__in=page).order_by("-pk")
+        count = Count(ids.count()) if filters.wants_full_count(request) else MoreThan(most)
+    return Pages(count, part.stop - part.start), every.filter(pk__in=page).order_by("-pk")
 
 
 def _among_newest(ids: QuerySet[Any], every: QuerySet[Any]) -> QuerySet[Any]:

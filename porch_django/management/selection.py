@@ -68,8 +68,10 @@ def chosen(options: Mapping[str, Any]) -> QuerySet[Job]:
 
 def _ids(given: list[object]) -> list[int]:
     words = re.findall(r"[^\s,;]+", " ".join(map(str, given)))
-    if len(words) > search.MAX_IDS:
-        raise CommandError(f"Give at most {search.MAX_IDS:,} ids, or use --kind, --queue or --all.")
+    if len(words) > search.MAX_NAMED:
+        raise CommandError(
+            f"Give at most {search.MAX_NAMED:,} ids, or use --kind, --queue or --all."
+        )
     ids = []
     for word in words:
         if (pk := search.job_id(word)) is None:

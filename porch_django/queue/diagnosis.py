@@ -7,12 +7,11 @@ from typing import Literal, Self
 
 from django.db.models import BigIntegerField, Case, Q, QuerySet, Value, When
 from django.db.models.functions import Coalesce
-from django.db.models.lookups import In
 
 from porch_django import clock, conf
 from porch_django.models import Heartbeat, Job, Pause, State
 from porch_django.queue import dialects
-from porch_django.queue.dialects.expressions import Caseless
+from porch_django.queue.dialects.expressions import any_case
 
 
 class Status(enum.StrEnum):
@@ -40,7 +39,7 @@ def all_jobs() -> QuerySet[Job]:
 
 def in_queues(queues: Collection[str]) -> Q:
     """Whatever the case, as pauses and runners match them."""
-    return Q(In(Caseless("queue"), sorted({queue.lower() for queue in queues})))
+    return any_case("queue", queues)
 
 
 class Diagnosis:

@@ -79,7 +79,6 @@ def take(*, quick: bool = False) -> Overview:
         "due": _count_due,
         "scheduled": partial(_count_deferred, "scheduled"),
         "held": partial(_count_deferred, "held"),
-        "running": _count_running,
         "failed": _count_failed,
     }
     for stage, count in counters.items():
@@ -87,6 +86,7 @@ def take(*, quick: bool = False) -> Overview:
             found.uncounted.append(stage)
         else:
             count(found)
+    _count_running(found)  # Never many: each runner holds at most its budget.
     # Unary plus drops the lanes that count none.
     found.stuck = {cause: +lanes for cause, lanes in found.stuck.items() if lanes.total()}
     return found

@@ -4,18 +4,18 @@ import json
 import re
 import unicodedata
 
-from django.db.models import Q, QuerySet
+from django.db.models import Count, F, Min, Q, QuerySet
 from django.db.models.functions import Lower
-from django.db.models.lookups import Contains, In
+from django.db.models.lookups import Contains
 from django.utils.translation import gettext as _
 
 from porch_django.models import Job
 from porch_django.queue import names
-from porch_django.queue.dialects.expressions import Caseless
+from porch_django.queue.dialects.expressions import any_case
 
 MAX_CHARS = 200
 MAX_WORDS = 10
-MAX_IDS = 10_000
+MAX_NAMED = 10_000
 
 _ID = re.compile(r"#?([0-9]{1,19})")
 _WORD = re.compile(r'(?<!\S)"([^"]+)"(?!\S)|(\S+)')
@@ -29,24 +29,29 @@ def job_id(text: str) -> int | None:
 def pin(jobs: QuerySet[Job]) -> tuple[int, str]:
     """How many jobs a question is about, and a note by which `pinned` holds the answer to them.
 
-    While a person thinks, jobs are enqueued, and older ones fail and so come to match.
+    While a person thinks, jobs are enqueued, and older ones fail and so come to match. A search
+    of the newest rows also reaches further back as jobs leave.
     """
-    ids = list(jobs.order_by("-pk").values_list("pk", flat=True)[: MAX_IDS + 1])
-    if len(ids) > MAX_IDS:
-        return jobs.filter(pk__lte=ids[0]).count(), f"..{ids[0]}"
+    ids = list(jobs.order_by("-pk").values_list("pk", flat=True)[: MAX_NAMED + 1])
+    if len(ids) > MAX_NAMED:
+        found = jobs.filter(pk__lte=ids[0]).aggregate(count=Count("*"), first=Min(F("pk") + 0))
+        return found["count"], f"{found['first']}..{ids[0]}"
     return len(ids), ",".join(map(str, ids))
 
 
 def pinned(note: str) -> Q:
-    if note.startswith(".."):
-        return Q(pk__lte=job_id(note[2:]) or 0)
-    return Q(pk__in=[pk for word in note.split(",")[:MAX_IDS] if (pk := job_id(word)) is not None])
+    first, is_range, last = note.partition("..")
+    if is_range:
+        return Q(pk__range=(job_id(first) or 0, job_id(last) or 0))
+    return Q(
+        pk__in=[pk for word in note.split(",")[:MAX_NAMED] if (pk := job_id(word)) is not None]
+    )
 
 
 def of_kind(name: str) -> Q:
     """Whatever the case, and a task by its own name too."""
     name = name.strip()
-    return Q(In(Caseless("kind"), [name.lower(), names.task_kind(name).lower()]))
+    return any_case("kind", [name, names.task_kind(name)])
 
 
 def containing(text: str) -> Q:

@@ -78,7 +78,7 @@ def test_an_action_that_fits_no_job_says_why_and_logs_nothing(admin_client):
 
 @pytest.mark.parametrize("most_ids", [1, 2])
 def test_discard_asks_first_and_spares_jobs_enqueued_since(admin_client, monkeypatch, most_ids):
-    monkeypatch.setattr(search, "MAX_IDS", most_ids)
+    monkeypatch.setattr(search, "MAX_NAMED", most_ids)
     first, _ = rows.waiting(), rows.waiting()
     question = admin_client.post(JOBS, select("discard", first, select_across=1))
     assert "deletes 2 jobs for good" in question.content.decode()

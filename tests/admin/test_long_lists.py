@@ -5,9 +5,9 @@ import re
 import pytest
 from django.db import connection
 
-from porch_django.admin import paging
+from porch_django.admin import filters, paging
 from porch_django.models import Job
-from porch_django.queue import overview
+from porch_django.queue import overview, search
 from tests.admin import rows
 
 
@@ -37,7 +37,8 @@ def test_each_page_holds_its_jobs_and_the_count_runs_ahead(short_limits, read, l
         page = read("job/", **query, p=number)
         assert total(page) == count
         assert ("Count them all" in page) == count.endswith("+")
-    assert total(read("job/", **query, depth="all")) == "230"
+        assert bool(re.search(r"…\s*(</li>|</ul>|\s)*\S+ jobs", page)) == count.endswith("+")
+    assert total(read("job/", **query, depth="count")) == "230"
 
 
 @pytest.mark.parametrize(("count", "shown"), [(1, "1"), (50, "50"), (100, "100"), (101, "100+")])
@@ -67,12 +68,32 @@ def test_select_all_goes_past_the_count(admin_client, read, monkeypatch, setting
     assert "Retried 1,030 jobs." in answer.content.decode()
 
 
+def test_a_full_count_does_not_widen_a_search(read, monkeypatch):
+    monkeypatch.setattr(filters, "SEARCHED_ROWS", 3)
+    add(5)
+    assert total(read("job/", q="mail", depth="count")) == "3"
+    assert total(read("job/", q="mail", depth="all")) == "5"
+
+
+def test_a_large_discard_spares_what_a_search_reaches_only_later(admin_client, monkeypatch):
+    monkeypatch.setattr(filters, "SEARCHED_ROWS", 3)
+    monkeypatch.setattr(search, "MAX_NAMED", 2)
+    ids = add(5, state="failed")
+    form = {"action": "discard", "select_across": 1, "_selected_action": ids[0]}
+    question = admin_client.post("/admin/porch/job/?q=mail", form)
+    assert question.context["count"] == 3
+    Job.objects.filter(pk=ids[0]).delete()
+    admin_client.post("/admin/porch/job/?q=mail", dict(question.context["fields"]))
+    assert set(Job.objects.values_list("pk", flat=True)) == set(ids[3:])
+
+
 def test_a_name_filter_finds_every_spelling(listed):
     wanted = {rows.waiting("Mail", queue="A").pk, rows.failed("mail", queue="b").pk}
     other = rows.waiting("other", queue="a").pk
     assert listed(kind="MAIL") == wanted
     assert listed(queue="a") == {min(wanted), other}
     assert listed(queue="a", kind="mail") == {min(wanted)}
+    assert listed(queue="á") == listed(kind="máil") == set()
 
 
 def test_only_mysql_has_an_index_of_names(db):
@@ -87,7 +108,6 @@ def test_only_mysql_has_an_index_of_names(db):
         ("Due", {}),
         ("Scheduled", {"not_before": 2**60}),
         ("Held by a limit", {"limit_id": 7}),
-        ("Running", {"state": "running"}),
         ("Failed", {"state": "failed"}),
     ],
 )
@@ -104,7 +124,7 @@ def test_the_overview_opens_without_its_large_counts_and_claims_nothing_about_th
     assert "Nothing is stuck" not in page
     assert f'data-label="{label}"><span class="quiet">…' in page
     refreshed = admin_client.get("/admin/porch/overview/", headers={"Porch-Refresh": "1"})
-    for page in (refreshed.content.decode(), read("overview/", depth="all")):
+    for page in (refreshed.content.decode(), read("overview/", depth="count")):
         assert "not counted yet" not in page
         assert re.search(f'data-label="{label}"><a [^>]*>7<', page)
 
@@ -116,3 +136,11 @@ def test_the_causes_that_were_counted_show_beside_those_that_were_not(read, monk
     page = read("overview/")
     assert "Scheduled: over 2." in page
     assert "Retry: ship, default" in page
+
+
+def test_queues_that_were_not_counted_are_not_called_empty(read, monkeypatch):
+    monkeypatch.setattr(overview, "QUICKLY_COUNTED", 2)
+    monkeypatch.setattr(overview, "known_queues", set)
+    assert "No queue has jobs" in read("overview/")
+    add(3)
+    assert "No queue has jobs" not in read("overview/")

@@ -1,12 +1,14 @@
 """ORM expressions whose SQL differs by database."""
 
+from collections.abc import Collection
 from typing import Any
 
-from django.db.models import Func, TextField
+from django.db.models import Func, Q, TextField
 from django.db.models.functions import Collate, Lower
+from django.db.models.lookups import In
 
 
-class Caseless(Lower):
+class _Caseless(Lower):
     """A name, to compare with lower-case ones. A collation is faster than LOWER."""
 
     def as_mysql(self, compiler: Any, connection: Any, **extra: Any) -> Any:
@@ -14,6 +16,13 @@ class Caseless(Lower):
 
     def as_sqlite(self, compiler: Any, connection: Any, **extra: Any) -> Any:
         return compiler.compile(Collate(self.get_source_expressions()[0], "NOCASE"))
+
+
+def any_case(column: str, names: Collection[str]) -> Q:
+    """Rows whose column holds one of the names, whatever the case."""
+    # MySQL's collation ignores accents too, and would take "máil" for "mail".
+    folded = _Caseless if all(name.isascii() for name in names) else Lower
+    return Q(In(folded(column), sorted({name.lower() for name in names})))
 
 
 class Undecoded(Func):
