@@ -2,13 +2,17 @@
 
 from porch_django.queue.control import CurrentJob, GiveUp, Snooze, current
 from porch_django.queue.enqueue import JobRef, enqueue
-from porch_django.queue.failures import Failure
+from porch_django.queue.failures import Cancelled, Crashed, Failure
 from porch_django.queue.handlers import Handler, job
 from porch_django.queue.options import Concurrency, Rate
+from porch_django.queue.payloads import BadPayload
 from porch_django.queue.results import Result, result
 
 __all__ = [
+    "BadPayload",
+    "Cancelled",
     "Concurrency",
+    "Crashed",
     "CurrentJob",
     "Failure",
     "GiveUp",

@@ -8,6 +8,7 @@ from contextvars import ContextVar
 from porch_django import clock
 from porch_django.clock import Duration
 from porch_django.queue.claims import Claim
+from porch_django.queue.failures import stored_by_name
 
 
 class Snooze(Exception):
@@ -18,6 +19,7 @@ class Snooze(Exception):
         self.seconds = clock.seconds(duration, "Snooze's duration")
 
 
+@stored_by_name
 class GiveUp(Exception):
     """Raise it to fail now, with no retry."""
 

@@ -6,6 +6,9 @@ import traceback
 from dataclasses import asdict, dataclass, fields
 from itertools import dropwhile
 from pathlib import Path
+from typing import TypeVar
+
+E = TypeVar("E", bound=Exception)
 
 KEPT = 10
 _MESSAGE_CHARS = 1000
@@ -13,11 +16,21 @@ _TRACEBACK_CHARS = 8000
 _PORCH = f"{Path(__file__).parents[1]}{os.sep}"
 
 
+def stored_by_name(error: type[E]) -> type[E]:
+    """Rows keep an error's path, and `django.tasks` imports it. So it must be the public one."""
+    error.__module__ = "porch_django.jobs"
+    return error
+
+
+@stored_by_name
 class Crashed(Exception):
     """The job killed its process."""
 
 
+@stored_by_name
 class Cancelled(Exception):
+    """A person cancelled the job."""
+
     def __init__(self, message: str = "A person cancelled it.") -> None:
         super().__init__(message)
 

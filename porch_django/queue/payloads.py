@@ -16,6 +16,7 @@ from django.utils.duration import duration_iso_string
 from django.utils.functional import Promise
 
 from porch_django import conf
+from porch_django.queue.failures import stored_by_name
 
 MAX_DEPTH = 100
 _TAG = "$porch"
@@ -35,6 +36,7 @@ _TYPES: dict[str, tuple[type, Callable[[Any], str], Callable[[str], Any]]] = {
 _dump = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
+@stored_by_name
 class BadPayload(ValueError):
     """Stored text that is not a payload."""
 

@@ -151,7 +151,7 @@ def attempts(db):
     KeptResult.objects.create(id=jobs["failed"].pk, priority=0, attempts=0, **TIMES)
     Schedule.objects.create(id=jobs["failed"].pk, kind="nightly", next_at=5)
     sure = {
-        "asked": f"..{2**62}",
+        "asked": f"1..{2**62}",
         "post": "yes",
         "_selected_action": [job.pk for job in jobs.values()],
     }

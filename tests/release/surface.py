@@ -19,6 +19,12 @@ MODULES = (
     *("openfeature", "runner", "signals", "task_backend", "testing"),
 )
 _MADE_BY_PORCH = ("CurrentJob", "DeclaredFlag", "Handler")
+# The rest are porch's own bookkeeping, which a migration may reshape.
+_COLUMNS = {
+    "Job": "id kind payload attempts not_before state queue priority crashes errors",
+    "Flag": "id name on percent actors segments description",
+    "FlagChange": "id name changed_at changed_by before after",
+}
 _DJANGOS_FLAGS = {action.dest for action in BaseCommand().create_parser("", "")._actions}
 
 
@@ -42,7 +48,9 @@ def _describe(path, value):
     if not inspect.isclass(value):
         yield path + (_signature(value) if callable(value) else "")
     elif issubclass(value, Model):
-        yield from (f"{path}.{f.name} in {value._meta.db_table}" for f in value._meta.fields)
+        yield f"{path} in {value._meta.db_table}"
+        columns = _COLUMNS.get(value.__name__, "").split()
+        yield from (f"{path}.{f.name}" for f in value._meta.fields if f.name in columns)
     elif issubclass(value, enum.Enum):
         yield from (f"{path}.{member.name} = {member.value!r}" for member in value)
     else:
