@@ -131,11 +131,11 @@ class Definition:
             key = self.key(self.options.unique, payload)
         else:
             # An argument that repeats its default makes no new job.
-            defaults = self._stored_defaults
+            defaults, given = self._stored_defaults, payloads.decode(payload)
             stated = {
                 name: value
                 for name, value in json.loads(payload).items()
-                if name not in defaults or repr(value) != repr(defaults[name])
+                if name not in defaults or repr(given[name]) != repr(defaults[name])
             }
             key = json.dumps(stated, sort_keys=True)
         return digest(self.kind, key)[:16].hex()

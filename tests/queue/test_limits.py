@@ -1,5 +1,7 @@
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta
+from decimal import Decimal
 from enum import Enum
+from uuid import UUID
 
 import pytest
 from django.utils import timezone
@@ -166,6 +168,16 @@ class TestUnique:
         handler.enqueue({"x": 1, "y": 2}, n=False)
         job("other", unique=True)(sync).enqueue({"x": 1, "y": 2})
         assert drain() == 3
+
+    @pytest.mark.parametrize(
+        "default",
+        [Decimal("1.5"), UUID(int=1), date(2026, 1, 2), timedelta(1), [{"at": datetime.min}]],
+        ids=repr,
+    )
+    def test_a_default_of_any_type_and_the_same_value_given_are_twins(self, default):
+        handler = job("sync", unique=True)(lambda value=default: None)
+        handler.enqueue_many([{}, {"value": default}, {"value": str(default)}])
+        assert drain() == 2
 
     def test_with_concurrency_twins_wait_and_then_merge(self):
         handler = job(unique="{shop}", concurrency=Concurrency(1, key="{shop}"))(sync)
