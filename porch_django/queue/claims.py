@@ -29,6 +29,7 @@ class Claim:
     crashes: int
     unique_key: str | None
     result_id: str | None
+    queue: str = ""
     limit_id: int = 0
     start_by: float = math.inf  # On the monotonic clock. Later than this, it goes back.
 

@@ -128,6 +128,8 @@ class Dispatcher:
         if not kinds:
             del self._lanes[queue]
         self.moved += len(claims)
+        for claim in claims:
+            claim.queue = queue
         claims.sort(key=lambda claim: (-claim.priority, claim.id))
         return start.merge_twins(db, claims)
 

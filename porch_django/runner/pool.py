@@ -59,11 +59,23 @@ class Pool:
 
     def submit(self, claims: list[Claim]) -> None:
         self.in_hand += len(claims)
-        # A job under a limit has its turn now, and others are waiting for it to end.
-        self.ready.extendleft(reversed([claim for claim in claims if claim.definition.limited]))
-        self.ready.extend([claim for claim in claims if not claim.definition.limited])
+        for claim in claims:
+            if claim.definition.limited:
+                self.ready.insert(self._place_of(claim), claim)
+            else:
+                self.ready.append(claim)
         with self._work:
             self._work.notify(len(claims))
+
+    def _place_of(self, limited: Claim) -> int:
+        """Its turn is now and others wait for its end, so it yields only to higher priority."""
+        ahead = (
+            place
+            for place, other in enumerate(self.ready.copy(), 1)
+            if other.definition.limited
+            or (other.queue == limited.queue and other.priority > limited.priority)
+        )
+        return max(ahead, default=0)
 
     def collect(self) -> list[Outcome]:
         """Outcomes, including those of jobs that should go back unstarted."""
