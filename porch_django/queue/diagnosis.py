@@ -109,25 +109,23 @@ class Diagnosis:
             "held": waiting & Q(limit_id__gt=0),
         }
 
-    def _is_startable(self) -> Q:
-        return self.stages()["due"] & ~in_queues(self.paused)
-
     def conditions(self) -> dict[Status, Q]:
         stage = self.stages()
         alive = Q(runner_id__in=[runner.pk for runner in self.live])
         allowed = Coalesce(self.timeout(), self.stuck_after_ms, output_field=BigIntegerField())
         too_long = Q(started_at__lt=Value(self.now, BigIntegerField()) - allowed)
         paused, served, late = in_queues(self.paused), self._is_served(), self.is_late()
-        running, due = stage["running"], self._is_startable()
+        running, due, held = stage["running"], stage["due"] & ~paused, stage["held"] & ~paused
         return {
             Status.FAILED: stage["failed"],
             Status.ABANDONED: running & ~alive,
             Status.OVERRUN: running & alive & too_long,
             Status.RUNNING: running & alive & ~too_long,
             Status.PAUSED: stage["waiting"] & paused,
-            Status.HELD: stage["held"] & ~paused,
+            Status.HELD: held & served,
             Status.SCHEDULED: stage["scheduled"] & ~paused,
-            Status.UNSERVED: due & ~served,
+            # Only a runner lets a held job go.
+            Status.UNSERVED: (due | held) & ~served,
             Status.OVERDUE: due & served & late,
             Status.DUE: due & served & ~late,
         }
@@ -141,10 +139,9 @@ class Diagnosis:
         # Only these two need columns that the claim index lacks. Asked apart, they leave the
         # rest to be answered from the index alone.
         running = all_jobs().filter(conditions[Status.ABANDONED] | conditions[Status.OVERRUN])
-        # Unserved or overdue, in one pass over the due jobs.
-        neglected = self._is_startable() & (self.is_late() | ~self._is_served())
         return (
             conditions[Status.FAILED]
-            | neglected
+            | conditions[Status.UNSERVED]
+            | conditions[Status.OVERDUE]
             | Q(state=State.RUNNING, pk__in=running.values("pk"))
         )

@@ -4,9 +4,8 @@ Each query reads its own range of the claim index, so together they read the ind
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
 from django.db.models import Count, Min, Q, QuerySet
@@ -75,10 +74,10 @@ def take(*, quick: bool = False) -> Overview:
     served = (name for runner in diagnosis.live for name in runner.queues or ["default"])
     for name in {*diagnosis.paused, *served, *known_queues()}:
         found.queue(name)
-    counters: dict[str, Callable[[Overview], None]] = {
+    counters = {
         "due": _count_due,
-        "scheduled": partial(_count_deferred, "scheduled"),
-        "held": partial(_count_deferred, "held"),
+        "scheduled": _count_scheduled,
+        "held": _count_held,
         "failed": _count_failed,
     }
     for stage, count in counters.items():
@@ -118,11 +117,20 @@ def _count_due(found: Overview) -> None:
                 found.stuck[Status.UNSERVED][queue.name, kind] += count
 
 
-def _count_deferred(stage: str, found: Overview) -> None:
+def _count_scheduled(found: Overview) -> None:
+    jobs = all_jobs().filter(found.diagnosis.stages()["scheduled"])
     # The whole name. MariaDB groups by this expression twice as fast as by the column.
-    jobs = all_jobs().filter(found.diagnosis.stages()[stage]).annotate(name=Left("queue", 190))
-    for name, count in _grouped(jobs, "name"):
-        found.queue(name).jobs[stage] += count
+    for name, count in _grouped(jobs.annotate(name=Left("queue", 190)), "name"):
+        found.queue(name).jobs["scheduled"] += count
+
+
+def _count_held(found: Overview) -> None:
+    jobs = all_jobs().filter(found.diagnosis.stages()["held"])
+    for name, kind, count in _grouped(jobs, "queue", "kind"):
+        queue = found.queue(name)
+        queue.jobs["held"] += count
+        if not (queue.paused or found.diagnosis.serves(name, kind)):
+            found.stuck[Status.UNSERVED][queue.name, kind] += count
 
 
 def _count_running(found: Overview) -> None:

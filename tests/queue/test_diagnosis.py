@@ -93,6 +93,14 @@ def test_a_held_job_names_its_limit():
     assert status(rows.waiting(limit_id=99)) == "held"
 
 
+def test_a_held_job_that_no_runner_will_let_go_is_stuck():
+    held = rows.waiting(limit_id=7)
+    assert status(held) == "unserved"
+    assert overview.take().stuck_count == 1
+    rows.runner()
+    assert status(held) == "held"
+
+
 def test_a_suspect_is_said_to_run_alone():
     assert "alone" not in finding(rows.waiting(crashes=1)).reason
     assert "caught in 2 crashes, so it runs alone" in finding(rows.waiting(crashes=2)).reason
