@@ -10,9 +10,7 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
-from django.db import connections
-
-from porch_django import conf
+from porch_django import conf, internals
 from porch_django.threads import at_fork
 
 if sys.platform != "win32":
@@ -31,7 +29,7 @@ def run_dir(alias: str) -> Path | None:
     chosen = conf.get().run_dir
     if sys.platform == "win32":
         return None
-    database = connections.settings[alias]
+    database = internals.database_settings(alias)
     folder = chosen or _default_dir(*(str(database[key]) for key in ("HOST", "PORT", "NAME")))
     try:
         try:

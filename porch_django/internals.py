@@ -1,4 +1,8 @@
-"""Every use of a name that Django does not document. Tests fail if one of them changes."""
+"""Every use of Django's private names. Tests fail if one of them changes.
+
+The interface of a database backend, such as `vendor`, `settings_dict` and `is_usable`, is used
+freely elsewhere: every third-party backend depends on it too.
+"""
 
 import os
 from collections.abc import Callable
@@ -6,6 +10,8 @@ from contextlib import suppress
 from typing import Any
 
 from django.apps.registry import Apps
+from django.db import connections
+from django.db.backends.base.base import BaseDatabaseWrapper
 from django.utils import autoreload
 
 _LAST_PAGE = 10**9  # Keeps an offset within what databases take.
@@ -63,6 +69,30 @@ def awaits_commit(connection: Any, callback: Any) -> bool:
 def is_broken(connection: Any) -> bool:
     """Whether the open transaction refuses queries until it is rolled back."""
     return bool(connection.needs_rollback)
+
+
+def break_transaction(connection: Any) -> None:
+    """Make any open `atomic()` block roll back, as a failed ORM write does."""
+    if connection.in_atomic_block:
+        connection.set_rollback(True)
+
+
+def new_connection(alias: str) -> BaseDatabaseWrapper:
+    """One that belongs to no thread yet."""
+    return connections.create_connection(alias)
+
+
+def database_settings(alias: str) -> dict[str, Any]:
+    """With Django's defaults filled in. Quicker than asking this thread's connection."""
+    return connections.settings[alias]
+
+
+def lacks_migrations(connection: Any, app_label: str) -> bool:
+    # Only commands ask, and web processes are spared the import.
+    from django.db.migrations.executor import MigrationExecutor  # noqa: PLC0415
+
+    executor = MigrationExecutor(connection)
+    return bool(executor.migration_plan(executor.loader.graph.leaf_nodes(app_label)))
 
 
 def leave_pool(connection: Any) -> None:

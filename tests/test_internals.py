@@ -7,6 +7,7 @@ from django.apps import apps
 from django.contrib import admin
 from django.core.paginator import Paginator
 from django.db import DatabaseError, connections, models, transaction
+from django.db.migrations.recorder import MigrationRecorder
 from django.dispatch import Signal
 
 from porch_django import internals
@@ -22,9 +23,28 @@ def test_a_signal_lists_its_receivers():
 
 @pytest.fixture
 def spare(transactional_db):
-    spare = connections.create_connection("default")
+    spare = internals.new_connection("default")
     yield spare
     spare.close()
+
+
+def test_a_new_connection_has_the_settings_of_its_alias(spare):
+    assert spare is not connections["default"]
+    assert spare.settings_dict == internals.database_settings("default")
+
+
+def test_only_an_open_transaction_can_be_broken(transactional_db):
+    internals.break_transaction(connections["default"])
+    with transaction.atomic():
+        assert not transaction.get_rollback()
+        internals.break_transaction(connections["default"])
+        assert transaction.get_rollback()
+
+
+def test_an_unapplied_migration_is_noticed(db):
+    assert not internals.lacks_migrations(connections["default"], "porch")
+    MigrationRecorder(connections["default"]).record_unapplied("porch", "0001_initial")
+    assert internals.lacks_migrations(connections["default"], "porch")
 
 
 def test_a_connection_remembers_an_error(spare):

@@ -1,7 +1,7 @@
 from django.core.management.base import CommandError
 from django.db import OperationalError, connections
-from django.db.migrations.executor import MigrationExecutor
 
+from porch_django import internals
 from porch_django.queue import dialects
 
 
@@ -9,8 +9,7 @@ def require_tables(*, wait_for_database: bool = False) -> None:
     """Refuse in one line, before a missing table or server can cause a traceback."""
     connection = connections[dialects.alias()]
     try:
-        executor = MigrationExecutor(connection)
-        unapplied = executor.migration_plan(executor.loader.graph.leaf_nodes("porch"))
+        unapplied = internals.lacks_migrations(connection, "porch")
     except OperationalError as error:
         if wait_for_database:
             return

@@ -8,7 +8,7 @@ from typing import Any
 
 from django.db import DatabaseError
 
-from porch_django import clock
+from porch_django import clock, internals
 from porch_django.clock import Duration
 from porch_django.queue import dialects, payloads, registry
 from porch_django.queue.definition import Definition
@@ -72,9 +72,8 @@ def insert(kind: str, placement: Placement, job: NewJob) -> JobRef:
     try:
         job_id = db.insert(kind, placement, job)
     except DatabaseError:
-        # As the ORM does. A caller who swallows the error must not commit without the job.
-        if db.connection.in_atomic_block:
-            db.connection.set_rollback(True)
+        # A caller who swallows the error must not commit without the job.
+        internals.break_transaction(db.connection)
         raise
     later = placement.delay_ms or placement.not_before
     pokes.send_on_commit(db.connection, "" if later else f"{placement.queue} {kind}")

@@ -23,7 +23,7 @@ _LONGEST_BACKOFF_SECONDS = 2
 
 def own_connection(alias: str) -> BaseDatabaseWrapper:
     """A new one, outside Django's pool: a runner would hold the pool's connections for good."""
-    connection = connections.create_connection(alias)
+    connection = internals.new_connection(alias)
     internals.leave_pool(connection)
     return connection
 

@@ -6,7 +6,7 @@ from django.db.models import QuerySet
 
 from porch_django.models import Job, Limit, Pause, State
 from porch_django.queue import dialects, names
-from porch_django.queue.dialects.base import MAX_IDS, Dialect, listed
+from porch_django.queue.dialects.base import MAX_IDS, Dialect, chunked, listed
 from porch_django.wake import pokes
 
 
@@ -71,11 +71,11 @@ def _apply(
     return changed
 
 
-def _chunks(jobs: QuerySet[Job]) -> Iterator[list[int]]:
+def _chunks(jobs: QuerySet[Job]) -> Iterator[Sequence[int]]:
     """From the newest down, so that jobs enqueued meanwhile are left alone."""
     ids = jobs.order_by("-pk").values_list("pk", flat=True)
     # Each page may cost a pass over all that match, so a page is many transactions' worth.
     page = list(ids[: MAX_IDS * 100])
     while page:
-        yield from (page[start : start + MAX_IDS] for start in range(0, len(page), MAX_IDS))
+        yield from chunked(page)
         page = list(ids.filter(pk__lt=page[-1])[: MAX_IDS * 100])
