@@ -58,7 +58,7 @@ try:
     PRIMARY = _load(_NATIVE if django.VERSION >= (6, 0) else _BACKPORT)
 except ModuleNotFoundError as error:
     raise ImproperlyConfigured(
-        'Before Django 6.0, tasks need the backport. Run: pip install "porch-django[tasks]"'
+        "Before Django 6.0, tasks need the backport. Run: pip install django-tasks"
     ) from error
 
 Task = PRIMARY.task_class  # Where pickle looks for it.
