@@ -82,7 +82,7 @@ def new_connection(alias: str) -> BaseDatabaseWrapper:
     return connections.create_connection(alias)
 
 
-def database_settings(alias: str) -> dict[str, Any]:
+def database_settings(alias: str) -> Any:
     """With Django's defaults filled in. Quicker than asking this thread's connection."""
     return connections.settings[alias]
 

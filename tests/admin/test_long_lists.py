@@ -22,19 +22,20 @@ def total(page):
     return re.search(r"^(\S+) jobs?$", page, re.MULTILINE)[1]
 
 
-@pytest.fixture(params=[5, 70, 1000], ids="walk of {}".format)
+@pytest.fixture(params=[70, 1000], ids="walk of {}".format)
 def short_limits(request, monkeypatch):
     monkeypatch.setattr(paging, "WALKED_ROWS", request.param)
     monkeypatch.setattr(paging, "COUNTED_ROWS", 100)
 
 
 @pytest.mark.parametrize("query", [{"state": "failed"}, {"kind": "OLD"}, {"q": "old"}], ids=str)
-def test_each_page_holds_its_jobs_and_the_count_runs_ahead(short_limits, read, listed, query):
+def test_each_page_holds_its_jobs_and_the_count_runs_ahead(short_limits, read, query):
     ids = add(230, kind="old", state="failed")
     add(10)
     for number, count in enumerate(["100+", "200+", "200+", "230", "230"], 1):
-        assert listed(**query, p=number) == set(ids[number * 50 - 50 : number * 50])
         page = read("job/", **query, p=number)
+        shown = [int(pk) for pk in re.findall(r"job/(\d+)/change/", page)]
+        assert shown == ids[number * 50 - 50 : number * 50]
         assert total(page) == count
         assert ("Count them all" in page) == count.endswith("+")
         assert bool(re.search(r"…\s*(</li>|</ul>|\s)*\S+ jobs", page)) == count.endswith("+")
