@@ -85,10 +85,9 @@ class _NameFilter(admin.SimpleListFilter):
         if not name.isprintable():  # PostgreSQL refuses a NUL.
             return queryset.none()
         named = self.matching(name)
-        # A state or a cause is a range of the claim index already, and better left to that.
-        staged = request.GET.keys() & {StateFilter.parameter_name, StuckFilter.parameter_name}
-        if queryset.model is Job and not staged:
-            named = dialects.current().by_name(named)
+        if queryset.model is Job:
+            staged = request.GET.keys() & {StateFilter.parameter_name, StuckFilter.parameter_name}
+            named = dialects.current().by_name(named, alone=not staged)
         return queryset.filter(named)
 
     def matching(self, name: str) -> Q:

@@ -54,6 +54,8 @@ def page_of(
         # Ordering by a sum makes planners read an index, and not walk the table.
         newest = list(ids.order_by((F("pk") + 0).desc())[: most + 1])
         page, found = newest[part], len(newest)
+    elif page and not narrowed:
+        found = part.start + len(page) + ids.filter(pk__lt=page[-1])[: most + 1 - part.stop].count()
     else:
         found = ids.order_by()[: most + 1].count()
     if found <= most:

@@ -8,6 +8,7 @@ from django.db import connection
 from porch_django.admin import filters, paging
 from porch_django.models import Job
 from porch_django.queue import overview, search
+from porch_django.queue.dialects import mysql
 from tests.admin import rows
 
 
@@ -88,12 +89,15 @@ def test_a_large_discard_spares_what_a_search_reaches_only_later(admin_client, m
     assert set(Job.objects.values_list("pk", flat=True)) == set(ids[3:])
 
 
-def test_a_name_filter_finds_every_spelling(listed):
+@pytest.mark.parametrize("few", [1, 100])
+def test_a_name_filter_finds_every_spelling(listed, monkeypatch, few):
+    monkeypatch.setattr(mysql, "_FEW_JOBS", few)
     wanted = {rows.waiting("Mail", queue="A").pk, rows.failed("mail", queue="b").pk}
     other = rows.waiting("other", queue="a").pk
     assert listed(kind="MAIL") == wanted
     assert listed(queue="a") == {min(wanted), other}
     assert listed(queue="a", kind="mail") == {min(wanted)}
+    assert listed(kind="MAIL", state="failed") == {max(wanted)}
     assert listed(queue="á") == listed(kind="máil") == set()
 
 

@@ -166,8 +166,8 @@ class Dialect(ABC):
             unique_fields=[key] if names_key else None,
         )
 
-    def by_name(self, named: Q) -> Q:
-        """A test of jobs' queue and kind, in the form that finds them soonest."""
+    def by_name(self, named: Q, *, alone: bool) -> Q:
+        """A test of jobs' queue and kind, in its quickest form. `alone`: with no test of state."""
         return named
 
     # New jobs

@@ -13,6 +13,7 @@ from porch_django.queue.dialects.base import Dialect, Row, Survey, chunked, list
 _BUSY = {1020, 1205, 1213}  # Row changed since the snapshot, lock timeout, deadlock.
 _LONGEST_WAIT_SECONDS = 24 * 3600
 _NO_SUCH_SAVEPOINT = 1305
+_FEW_JOBS = 2000
 _MAY_BEGIN = re.compile(r"\s*(begin|start|set)\b", re.IGNORECASE)
 
 
@@ -63,11 +64,14 @@ class MySQL(Dialect):
     def delete_from(self) -> str:
         return f"DELETE wf_jobs FROM {self.by_id}"
 
-    def by_name(self, named: Q) -> Q:
+    def by_name(self, named: Q, *, alone: bool) -> Q:
         # A pass over the claim index is three times as slow here as elsewhere. DISTINCT hops
         # along `wf_jobs_names` instead, and the spellings that it finds are ranges of that index.
-        lanes = Job.objects.using(self.alias).filter(named).values_list("queue", "kind").distinct()
-        return Q(queue__in={queue for queue, _ in lanes}, kind__in={kind for _, kind in lanes})
+        jobs = Job.objects.using(self.alias)
+        lanes = jobs.filter(named).values_list("queue", "kind").distinct()
+        spelled = Q(queue__in={queue for queue, _ in lanes}, kind__in={kind for _, kind in lanes})
+        # That index lacks the state, so to test it too, each job's row would have to be read.
+        return spelled if alone or not jobs.filter(spelled)[_FEW_JOBS:].exists() else named
 
     def survey(self) -> Survey:
         # The planner reads no index range from a correlated subquery, so Python does the hopping.
