@@ -146,7 +146,7 @@ def paged_by(fetch: Any, changelist: Any) -> Any:
 
     def get_results(self: Any, request: Any) -> None:
         load(self, request, min(max(self.page_num, 1), _LAST_PAGE))
-        if self.page_num > self.paginator.num_pages:
+        while self.page_num > self.paginator.num_pages:
             load(self, request, self.paginator.num_pages)
         self.result_count = self.paginator.count
         self.multi_page = self.paginator.num_pages > 1

@@ -58,6 +58,17 @@ def test_a_page_that_is_out_of_range_shows_the_nearest(listed, query):
     assert listed(**query, p=-1) == set(ids[:50])
 
 
+def test_a_list_that_shrinks_between_its_queries_still_opens(listed, monkeypatch):
+    ids, page_of = add(160), paging.page_of
+
+    def draining(*arguments):
+        Job.objects.filter(pk__in=[ids.pop() for _ in range(min(50, len(ids) - 10))]).delete()
+        return page_of(*arguments)
+
+    monkeypatch.setattr(paging, "page_of", draining)
+    assert listed(p=4) == set(ids)
+
+
 def test_select_all_goes_past_the_count(admin_client, read, monkeypatch, settings):
     settings.USE_THOUSAND_SEPARATOR = True
     monkeypatch.setattr(paging, "COUNTED_ROWS", 1000)
