@@ -32,3 +32,10 @@ def read(admin_client):
 @pytest.fixture
 def listed(read):
     return lambda **query: {int(n) for n in re.findall(r"job/(\d+)/change/", read("job/", **query))}
+
+
+@pytest.fixture(scope="session")
+def live_server(django_db_setup, live_server):
+    """Started any sooner, it takes SQLite to be in memory, and its threads share one connection."""
+    assert not live_server.thread.connections_override
+    return live_server

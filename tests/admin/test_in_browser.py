@@ -13,7 +13,7 @@ pytestmark = pytest.mark.browser
 
 
 @pytest.fixture
-def page(django_db_setup, live_server, admin_client, monkeypatch):
+def page(live_server, admin_client, monkeypatch):
     """The admin under a strict content security policy. A violation or script error fails."""
     from playwright.sync_api import sync_playwright  # noqa: PLC0415 (not in the test extra)
 
