@@ -32,7 +32,7 @@ class _ClaimLost(Exception):
 
 
 class _NotItsFault(Exception):
-    """One of porch's own statements failed, and nothing was committed."""
+    """One of porch's own statements failed."""
 
 
 class Executor:
@@ -88,7 +88,11 @@ class Executor:
             outcome.ending, outcome.delay = Ending.SNOOZED, error.seconds
         elif isinstance(error, _NotItsFault):
             outcome.ending, outcome.delay = Ending.UNSTARTED, _UNREACHABLE_SECONDS
-            logger.warning("%s will run again, with no attempt spent: %r", claim, error.__cause__)
+            logger.warning(
+                "%s will run again unless it committed, with no attempt spent: %r",
+                claim,
+                error.__cause__,
+            )
         else:
             final = run.cancelled or isinstance(error, GiveUp | payloads.BadPayload)
             outcome.ending, outcome.exception = Ending.FAILED, error
@@ -180,7 +184,7 @@ async def _await(run: Run, arguments: dict[str, Any]) -> Any:
 
 
 def _call_atomically(run: Run, arguments: dict[str, Any], outcome: Outcome) -> Any:
-    db, stage = dialects.current(), "begin"
+    db, stage, committer = dialects.current(), "begin", None
 
     def committed() -> None:
         outcome.ending = Ending.COMMITTED
@@ -195,12 +199,16 @@ def _call_atomically(run: Run, arguments: dict[str, Any], outcome: Outcome) -> A
                     "The handler returned with its transaction marked for rollback. To catch a "
                     "database error and go on, put `transaction.atomic()` inside the `try`."
                 )
-            stage = "commit"
+            stage = "end"
             # Last, so that a runner frozen in the handler holds no lock that stops a takeover.
             if not finish.succeed(db, [outcome]):
                 raise _ClaimLost
+            committer = db.connection.connection
     except Error as error:
-        if stage == "begin" or (stage == "commit" and db.is_busy(error)):
+        # Django replaces a connection that is lost in the commit. Nobody can tell whether that
+        # went through, but if it did the row is gone, and handing the job back changes nothing.
+        in_doubt = committer is not None and committer is not db.connection.connection
+        if stage == "begin" or (stage == "end" and db.is_busy(error)) or in_doubt:
             raise _NotItsFault from error
         raise
     return value

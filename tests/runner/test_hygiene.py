@@ -2,9 +2,10 @@ import sys
 from contextlib import suppress
 
 import pytest
-from django.db import DatabaseError, connection, transaction
+from django.contrib.auth.models import User
+from django.db import DatabaseError, OperationalError, connection, connections, transaction
 
-from porch_django.jobs import job
+from porch_django.jobs import current, job
 from porch_django.models import Job
 from tests.app.models import Note
 from tests.waiting import wait_for
@@ -108,3 +109,45 @@ def test_a_worker_keeps_its_connection_between_jobs(start_runner):
     start_runner(threads=1)
     wait_for(lambda: len(seen) == 5)
     assert len(set(map(id, seen))) == 1
+
+
+@pytest.mark.parametrize("reached", [True, False])
+def test_a_commit_whose_answer_is_lost_fails_nothing_and_doubles_nothing(
+    start_runner, caplog, reached
+):
+    runs = []
+
+    @job("write", atomic=True, max_attempts=1)
+    def write():
+        Note.objects.create(text="once")
+        own = connections["default"]
+
+        def commit():
+            del own.commit
+            if reached:
+                own.commit()
+            own.connection.close()
+            raise OperationalError("Lost connection to server during query")
+
+        if not runs:
+            own.commit = commit
+        runs.append(current().attempt)
+
+    write.enqueue()
+    runner = start_runner()
+    wait_for(lambda: not Job.objects.exclude(state="failed").exists())
+    assert runner.stop()
+    assert (Note.objects.count(), Job.objects.count()) == (1, 0)
+    assert runs == ([1] if reached else [1, 1])
+    assert "failed on attempt" not in caplog.text
+
+
+def test_a_commit_that_the_database_refuses_fails_the_attempt(start_runner):
+    @job("write", atomic=True, max_attempts=1)
+    def write():
+        # Where the database defers this check, only the commit fails.
+        User.groups.through.objects.create(user_id=404, group_id=404)
+
+    write.enqueue()
+    start_runner()
+    assert "IntegrityError" in wait_for(Job.objects.filter(state="failed").first).errors
