@@ -205,9 +205,11 @@ def _call_atomically(run: Run, arguments: dict[str, Any], outcome: Outcome) -> A
                 raise _ClaimLost
             committer = db.connection.connection
     except Error as error:
-        # Django replaces a connection that is lost in the commit. Nobody can tell whether that
-        # went through, but if it did the row is gone, and handing the job back changes nothing.
-        in_doubt = committer is not None and committer is not db.connection.connection
+        # A commit that lost its connection may have gone through. If it did the row is gone, and
+        # handing the job back changes nothing. Django may have connected anew by now.
+        in_doubt = committer is not None and (
+            committer is not db.connection.connection or not db.connection.is_usable()
+        )
         if stage == "begin" or (stage == "end" and db.is_busy(error)) or in_doubt:
             raise _NotItsFault from error
         raise

@@ -142,6 +142,28 @@ def test_a_commit_whose_answer_is_lost_fails_nothing_and_doubles_nothing(
     assert "failed on attempt" not in caplog.text
 
 
+@pytest.mark.skipif(connection.vendor == "sqlite", reason="It has no server to lose.")
+def test_a_connection_lost_just_after_the_commit_fails_nothing(start_runner, caplog):
+    @job("write", atomic=True, max_attempts=1)
+    def write():
+        Note.objects.create(text="once")
+        own = connections["default"]
+
+        def commit():
+            del own.commit
+            own.commit()
+            own.connection.close()  # Django has yet to turn autocommit back on.
+
+        own.commit = commit
+
+    write.enqueue()
+    runner = start_runner()
+    wait_for(lambda: not Job.objects.exists())
+    assert runner.stop()
+    assert Note.objects.count() == 1
+    assert "failed on attempt" not in caplog.text
+
+
 def test_a_commit_that_the_database_refuses_fails_the_attempt(start_runner):
     @job("write", atomic=True, max_attempts=1)
     def write():
