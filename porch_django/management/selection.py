@@ -1,6 +1,5 @@
 """How commands are told which jobs and queues to act on."""
 
-import re
 from argparse import ArgumentParser
 from collections.abc import Mapping
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 from django.core.management.base import CommandError
 from django.db.models import QuerySet
 
+from porch_django import lists
 from porch_django.management import preflight
 from porch_django.models import Job, State
 from porch_django.queue import names, search
@@ -67,7 +67,7 @@ def chosen(options: Mapping[str, Any]) -> QuerySet[Job]:
 
 
 def _ids(given: list[object]) -> list[int]:
-    words = re.findall(r"[^\s,;]+", " ".join(map(str, given)))
+    words = lists.split(" ".join(map(str, given)))
     if len(words) > search.MAX_NAMED:
         raise CommandError(
             f"Give at most {search.MAX_NAMED:,} ids, or use --kind, --queue or --all."

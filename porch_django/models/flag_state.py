@@ -8,14 +8,14 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any, Self
 
+from porch_django import lists
+
 MAX_NAME = 100
 MAX_ACTORS = 10_000
 MAX_ACTOR_ID = 190
 
 _NAME = re.compile(rf"[A-Za-z0-9_.:-]{{1,{MAX_NAME}}}")
 _PERCENT = re.compile(r"([0-9]{0,3}(?:[.,][0-9]{1,2}0*)?)\s*%?")
-_ACTOR_ID = re.compile(rf"[^\s,;]{{1,{MAX_ACTOR_ID}}}")
-_SEPARATORS = re.compile(r"[\s,;]+")
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,12 +53,7 @@ class FlagState:
 def _texts(stored: Any) -> tuple[str, ...]:
     if stored is None:
         return ()
-    return tuple(map(str, stored if isinstance(stored, list) else split(str(stored))))
-
-
-def split(text: str) -> list[str]:
-    """The items of a list as people paste it."""
-    return [item for item in _SEPARATORS.split(text) if item]
+    return tuple(map(str, stored if isinstance(stored, list) else lists.split(str(stored))))
 
 
 @functools.lru_cache(maxsize=4096)
@@ -97,7 +92,7 @@ def clean_actors(actors: Iterable[object] | None) -> list[str]:
     ids: dict[str, None] = {}
     for actor in _items(actors, "actors"):
         key = actor_id(actor).strip()
-        if not (_ACTOR_ID.fullmatch(key) and key.isprintable()):
+        if not (len(key) <= MAX_ACTOR_ID and lists.split(key) == [key] and key.isprintable()):
             raise ValueError(
                 f"{reprlib.repr(actor)} can't be listed as an actor. Use a saved object, or an id "
                 f"of 1 to {MAX_ACTOR_ID} printable characters with no space, comma or semicolon."
@@ -117,4 +112,4 @@ def _items(given: Iterable[Any] | None, what: str) -> Iterable[Any]:
         return ()
     if not isinstance(given, Iterable):
         raise TypeError(f"{what} must be a list, not {reprlib.repr(given)}.")
-    return split(given) if isinstance(given, str) else given
+    return lists.split(given) if isinstance(given, str) else given

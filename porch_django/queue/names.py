@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterable
 
+from porch_django import lists
+
 _NAME = re.compile(r"[A-Za-z0-9_.:-]{1,190}")
 
 TASK_PREFIX = "task:"
@@ -38,7 +40,7 @@ def queue_set(queues: str | Iterable[str] | None) -> frozenset[str] | None:
     if queues is None:
         return None
     text = queues if isinstance(queues, str) else ",".join(queues)
-    found = frozenset(check(name, "queue name").lower() for name in re.findall(r"[^\s,;]+", text))
+    found = frozenset(check(name, "queue name").lower() for name in lists.split(text))
     if not found:
         raise ValueError("The list of queues is empty. Name at least one.")
     return found
