@@ -2,6 +2,7 @@ from django.core.management.base import CommandError
 from django.db import OperationalError, connections
 
 from porch_django import internals
+from porch_django.management import terminal
 from porch_django.queue import dialects
 
 
@@ -13,7 +14,7 @@ def require_tables(*, wait_for_database: bool = False) -> None:
     except OperationalError as error:
         if wait_for_database:
             return
-        raise CommandError(f"The database doesn't answer: {' '.join(str(error).split())}") from None
+        raise CommandError(f"The database doesn't answer: {terminal.one_line(error)}") from None
     if unapplied:
         where = "" if connection.alias == "default" else f" --database {connection.alias}"
         raise CommandError(f"porch's tables are not up to date. Run: manage.py migrate{where}")

@@ -9,6 +9,11 @@ def printable(text: object) -> str:
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in str(text))
 
 
+def one_line(error: Exception) -> str:
+    """Drivers spread a message over several lines."""
+    return printable(" ".join(str(error).split()))
+
+
 def jobs(count: int, adjective: str = "") -> str:
     return " ".join(filter(None, [f"{count:,}", adjective, "job" if count == 1 else "jobs"]))
 

@@ -37,7 +37,7 @@ def handle(command: BaseCommand, **options: Any) -> None:
     except DatabaseError as error:
         # Only now, so that a pending migration never stands between a person and a kill switch.
         preflight.require_tables()
-        raise CommandError(f"The database refused: {' '.join(str(error).split())}") from None
+        raise CommandError(f"The database refused: {terminal.one_line(error)}") from None
 
 
 def _handle_one(command: BaseCommand, name: str, words: list[str]) -> None:

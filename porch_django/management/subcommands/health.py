@@ -26,7 +26,7 @@ def handle(command: BaseCommand, **options: Any) -> None:
     except TimeoutError:
         raise CommandError(f"The database didn't answer in {_PATIENCE_SECONDS} s.") from None
     except Error as error:
-        cause = terminal.printable(" ".join(str(error).split()))
+        cause = terminal.one_line(error)
         raise CommandError(f"The database or porch's tables can't be read: {cause}") from None
     if diagnosis.live:
         command.stdout.write(f"Healthy. Live runners: {len(diagnosis.live)}.")
