@@ -50,6 +50,10 @@ class FlagAdmin(base.PorchAdmin):
         # Code asks by name, and the name seeds the percentage.
         return ["name"] if obj else []
 
+    def has_change_permission(self, request: HttpRequest, obj: Flag | None = None) -> bool:
+        misnamed = obj is not None and catalog.Entry(obj.name, obj).misnamed
+        return not misnamed and super().has_change_permission(request, obj)
+
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
         base.require(self.has_view_or_change_permission(request))
         context = {"title": _("Flags"), **flag_pages.listing(request.GET), **(extra_context or {})}

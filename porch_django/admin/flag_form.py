@@ -78,7 +78,7 @@ class FlagForm(forms.ModelForm):  # type: ignore[type-arg]
             self.initial.update(percent=state.percent, actors=state.actors, segments=state.segments)
             self.initial["on"] = state.on
         else:
-            self.initial["on"] = registry.defaults.get(self.initial.get("name", ""), False)
+            self.initial["on"] = registry.answer_without_row(self.initial.get("name", ""))
         if field := self.fields.get("segments"):
             field.help_text = gettext("Registered in code: %s.") % _registered()
 

@@ -10,7 +10,7 @@ from django.utils.translation import ngettext
 from porch_django.flags import registry
 from porch_django.flags.rules import Reason, Rule, bucket, judge
 from porch_django.models.flag import Flag
-from porch_django.models.flag_state import FlagState, actor_id
+from porch_django.models.flag_state import FlagState, actor_id, clean_name
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,8 +23,16 @@ class Entry:
         return self.name in registry.defaults
 
     @property
+    def misnamed(self) -> bool:
+        """Plain SQL can store a name that no code can ask for."""
+        try:
+            return clean_name(self.name) != self.name
+        except ValueError:
+            return True
+
+    @property
     def on(self) -> bool:
-        return bool(self.row.on) if self.row else registry.defaults.get(self.name, False)
+        return bool(self.row.on) if self.row else registry.answer_without_row(self.name)
 
     @property
     def description(self) -> str:

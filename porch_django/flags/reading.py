@@ -8,7 +8,7 @@ from django.core.exceptions import SynchronousOnlyOperation
 
 from porch_django.flags import drafts, store
 from porch_django.flags.drafts import pending
-from porch_django.flags.registry import defaults, overrides
+from porch_django.flags.registry import answer_without_row, defaults, overrides
 from porch_django.flags.rules import Rule, Verdict, judge
 from porch_django.models.flag_state import FlagState, clean_name
 from porch_django.threads import in_thread
@@ -22,7 +22,7 @@ def is_on(name: str, actor: object = None, *, default: bool | None = None) -> bo
         rule = known.rules.get(name)
         if rule is None:
             if name in defaults or clean_name(name) == name:
-                return defaults.get(name, False) if default is None else bool(default)
+                return answer_without_row(name, default)
         elif rule.fixed is not None:
             return rule.fixed
         else:

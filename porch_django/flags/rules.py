@@ -82,8 +82,7 @@ class Rule:
 def judge(name: str, rule: Rule | None, actor: object, default: bool | None = None) -> Verdict:
     if rule:
         return rule.judge(actor)
-    on = registry.defaults.get(name, False) if default is None else bool(default)
-    return Verdict(on, Reason.NO_ROW)
+    return Verdict(registry.answer_without_row(name, default), Reason.NO_ROW)
 
 
 def _in_segment(name: str, actor: object) -> bool:

@@ -8,6 +8,7 @@ from django.db import connection
 from django.test import Client
 from django.test.utils import CaptureQueriesContext
 from django.urls import path
+from django.utils.html import escape
 
 from porch_django import flags
 from porch_django.admin.flag import FlagAdmin
@@ -42,6 +43,24 @@ def test_the_list_joins_rows_and_declarations(admin_client):
     for words in ("On for 25% and 3 users", "not declared in code", "by deploy", "Not stored yet"):
         assert words in page
     assert "banner" not in admin_client.get(LIST, {"q": " STORED "}).text
+
+
+@pytest.mark.parametrize("name", [" banner", "new banner", "<b>"])
+def test_a_row_that_plain_sql_misnamed_is_marked_and_can_only_be_deleted(admin_client, name):
+    with connection.cursor() as cursor:
+        cursor.execute("INSERT INTO wf_flags (name) VALUES (%s)", [name])
+    row = f"{LIST}{Flag.objects.get().pk}"
+    page = admin_client.get(LIST).text
+    assert f"“{escape(name)}”" in page
+    assert "not a valid name" in page
+    assert "flag-switch" not in page
+    assert f"{row}/delete/" in page
+    assert admin_client.post(f"{row}/change/", {"on": "on"}).status_code == 403
+
+    flags.set("banner", True)
+    assert admin_client.post(f"{row}/delete/", {"post": "yes"}).status_code == 302
+    assert [flag.name for flag in Flag.objects.all()] == ["banner"]
+    assert flags.is_on("banner")
 
 
 def test_queries_do_not_grow_with_the_flags(admin_client, django_assert_num_queries):
