@@ -1,6 +1,7 @@
 """gunicorn and the runner, as two child processes that end together."""
 
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -25,6 +26,9 @@ def running(listener: socket.socket) -> Iterator[dict[str, "subprocess.Popen[byt
     }
     children = {}
     with ExitStack() as stack:
+        # Children inherit the mask. Ctrl-C reaches them too, and with our SIGTERM after it the
+        # runner would see a second signal, which skips its wait for running jobs.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
         for name, args in commands.items():
             child = children[name] = subprocess.Popen(
                 [sys.executable, *args],
@@ -34,5 +38,6 @@ def running(listener: socket.socket) -> Iterator[dict[str, "subprocess.Popen[byt
             )
             stack.callback(child.wait)  # After Ctrl-C, `with child` would wait only a moment.
             stack.callback(child.terminate)
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         listener.close()
         yield children

@@ -9,6 +9,7 @@ import pytest
 from django.db import connection
 
 from tests.processes import database_url
+from tests.shop.harness import SETTINGS
 from tests.waiting import wait_for
 
 pytestmark = pytest.mark.slow
@@ -46,6 +47,19 @@ def test_the_demo_serves_a_fresh_clone_and_ctrl_c_stops_everything(new_shop):
     assert shop.request("/").text.count("Enamel mug") == 1
     assert again.stop() == 0
     assert members(again) == {}
+
+
+def test_ctrl_c_lets_a_running_job_finish(shop):
+    demo = shop.demo(DJANGO_SETTINGS_MODULE=SETTINGS)
+    (shop.folder / "hold").touch()
+    order = shop.order()
+    demo.wait_for_log("Holding a receipt")
+    demo.signal_group(signal.SIGINT)
+    demo.wait_for_log(": stopping.")
+    assert "SIGTERM: stopping." in demo.log
+    (shop.folder / "hold").unlink()
+    assert demo.wait() == 0
+    assert shop.receipts() == [order]
 
 
 def test_the_demo_stops_if_its_runner_dies(shop):
