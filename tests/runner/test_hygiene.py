@@ -111,9 +111,35 @@ def test_a_worker_keeps_its_connection_between_jobs(start_runner):
     assert len(set(map(id, seen))) == 1
 
 
-@pytest.mark.parametrize("reached", [True, False])
-def test_a_commit_whose_answer_is_lost_fails_nothing_and_doubles_nothing(
-    start_runner, caplog, reached
+def lose_the_commit(own):
+    own.connection.close()
+    raise OperationalError("Lost connection to server during query")
+
+
+def lose_the_answer(own):
+    own.commit()
+    lose_the_commit(own)
+
+
+def lose_the_connection_afterwards(own):
+    own.commit()
+    own.connection.close()  # Django has yet to turn autocommit back on.
+
+
+@pytest.mark.parametrize(
+    ("mishap", "attempts"),
+    [
+        (lose_the_commit, [1, 1]),
+        (lose_the_answer, [1]),
+        pytest.param(
+            lose_the_connection_afterwards,
+            [1],
+            marks=pytest.mark.skipif(connection.vendor == "sqlite", reason="It has no server."),
+        ),
+    ],
+)
+def test_a_connection_lost_around_the_commit_fails_nothing_and_doubles_nothing(
+    start_runner, caplog, mishap, attempts
 ):
     runs = []
 
@@ -124,10 +150,7 @@ def test_a_commit_whose_answer_is_lost_fails_nothing_and_doubles_nothing(
 
         def commit():
             del own.commit
-            if reached:
-                own.commit()
-            own.connection.close()
-            raise OperationalError("Lost connection to server during query")
+            mishap(own)
 
         if not runs:
             own.commit = commit
@@ -138,29 +161,7 @@ def test_a_commit_whose_answer_is_lost_fails_nothing_and_doubles_nothing(
     wait_for(lambda: not Job.objects.exclude(state="failed").exists())
     assert runner.stop()
     assert (Note.objects.count(), Job.objects.count()) == (1, 0)
-    assert runs == ([1] if reached else [1, 1])
-    assert "failed on attempt" not in caplog.text
-
-
-@pytest.mark.skipif(connection.vendor == "sqlite", reason="It has no server to lose.")
-def test_a_connection_lost_just_after_the_commit_fails_nothing(start_runner, caplog):
-    @job("write", atomic=True, max_attempts=1)
-    def write():
-        Note.objects.create(text="once")
-        own = connections["default"]
-
-        def commit():
-            del own.commit
-            own.commit()
-            own.connection.close()  # Django has yet to turn autocommit back on.
-
-        own.commit = commit
-
-    write.enqueue()
-    runner = start_runner()
-    wait_for(lambda: not Job.objects.exists())
-    assert runner.stop()
-    assert Note.objects.count() == 1
+    assert runs == attempts
     assert "failed on attempt" not in caplog.text
 
 
