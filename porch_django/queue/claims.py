@@ -45,6 +45,7 @@ class Ending(enum.IntEnum):
     SUCCEEDED = enum.auto()
     COMMITTED = enum.auto()  # Succeeded, and its own transaction deleted the row.
     FAILED = enum.auto()
+    IN_DOUBT = enum.auto()  # Committed if the row is gone, and otherwise failed.
     SNOOZED = enum.auto()
     UNSTARTED = enum.auto()
     LOST = enum.auto()  # The claim no longer held, so there is nothing to write.
@@ -55,7 +56,7 @@ class Ending(enum.IntEnum):
         return self in _RETURNING
 
 
-_RETURNING = (Ending.FAILED, Ending.SNOOZED, Ending.UNSTARTED)
+_RETURNING = (Ending.FAILED, Ending.IN_DOUBT, Ending.SNOOZED, Ending.UNSTARTED)
 
 
 @dataclass(slots=True)

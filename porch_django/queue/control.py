@@ -30,7 +30,10 @@ class GiveUp(Exception):
 class Run:
     """The runner's side of one attempt. The heartbeat's thread reads it and may cancel it."""
 
-    __slots__ = ("began", "cancelled", "claim", "deadline", "interrupt", "lost", "progress")
+    __slots__ = (
+        *("began", "cancelled", "claim", "committed", "deadline"),
+        *("interrupt", "lost", "progress", "returned"),
+    )
 
     def __init__(self, claim: Claim) -> None:
         self.claim = claim
@@ -40,6 +43,13 @@ class Run:
         self.lost = False  # Another runner took the job over.
         self.interrupt: Callable[[], object] | None = None
         self.progress: tuple[int, int | None] | None = None
+        self.returned: object = None
+        self.committed = False  # Its own transaction has deleted the row.
+
+    def settle(self, *, committed: bool = False) -> None:
+        """The handler's work is over. Callbacks and receivers are not held to its timeout."""
+        self.deadline = math.inf
+        self.committed |= committed
 
     def cancel(self) -> None:
         if not self.cancelled:
@@ -69,7 +79,8 @@ class CurrentJob:
     @property
     def cancelled(self) -> bool:
         """Whether to stop: the job timed out, was cancelled, or now belongs to another runner."""
-        return self._run.cancelled or time.monotonic() > self._run.deadline
+        run = self._run
+        return not run.committed and (run.cancelled or time.monotonic() > run.deadline)
 
     def progress(self, done: int, total: int | None = None) -> None:
         """Cheap enough for a tight loop. The latest figures are stored about once a second."""

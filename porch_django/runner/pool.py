@@ -15,7 +15,7 @@ from porch_django.runner.executor import Executor
 from porch_django.runner.hygiene import WorkerConnections
 from porch_django.runner.links import Outage
 from porch_django.runner.pace import Pace
-from porch_django.runner.turns import Turns
+from porch_django.runner.turns import JobTurn, Turns
 
 logger = logging.getLogger(__name__)
 
@@ -93,7 +93,8 @@ class Pool:
 
     def _serve(self, n: int, wake_actor: Callable[[], None]) -> None:
         connections = WorkerConnections(self._outage)
-        executor = Executor(connections.tidy)
+        turn = JobTurn(self._turns)
+        executor = Executor(connections.tidy, turn)
         while not self.closed:
             try:
                 claim = self.ready.popleft()
@@ -104,7 +105,7 @@ class Pool:
             began = time.monotonic()
             try:
                 connections.check(began)
-                outcome = self._take_turn(n, claim, executor)
+                outcome = self._run(n, claim, executor, turn)
             except BaseException as error:
                 # A thread that died here would leave its job claimed for the runner's lifetime.
                 logger.exception("%s failed outside its handler.", claim)
@@ -117,18 +118,13 @@ class Pool:
                 wake_actor()
         connections.close()
 
-    def _take_turn(self, n: int, claim: Claim, executor: Executor) -> Outcome:
-        if not (claim.definition.options.atomic and self._turns.needed):
-            return self._run(n, claim, executor)
-        if not self._turns.take(claim.start_by - time.monotonic()):
+    def _run(self, n: int, claim: Claim, executor: Executor, turn: JobTurn) -> Outcome:
+        if claim.definition.options.atomic and not turn.take(claim.start_by - time.monotonic()):
             return Outcome(claim, Ending.UNSTARTED)
         try:
-            return self._run(n, claim, executor)
+            run = self._runs[n] = Run(claim)
+            if self.closed or run.began > claim.start_by:
+                return Outcome(claim, Ending.UNSTARTED)
+            return executor.execute(run)
         finally:
-            self._turns.give_back()
-
-    def _run(self, n: int, claim: Claim, executor: Executor) -> Outcome:
-        run = self._runs[n] = Run(claim)
-        if self.closed or run.began > claim.start_by:
-            return Outcome(claim, Ending.UNSTARTED)
-        return executor.execute(run)
+            turn.end()

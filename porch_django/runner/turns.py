@@ -2,7 +2,8 @@
 
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 
@@ -66,3 +67,32 @@ class Turns:
                 if watch and self._version() != before:
                     self._company_until = time.monotonic() + _COMPANY_SECONDS
             self._period, self._held_seconds = period, 0
+
+
+class JobTurn:
+    """A worker's turn for an atomic job. It must cover no code outside the job's transaction.
+
+    Other runners would see the lock free and this runner's heartbeat stopped, and take its jobs.
+    """
+
+    def __init__(self, turns: Turns) -> None:
+        self._turns = turns
+        self._held = False
+
+    def take(self, timeout: float) -> bool:
+        """Whether the job may go ahead."""
+        self._held = self._turns.needed and self._turns.take(timeout)
+        return self._held or not self._turns.needed
+
+    def end(self) -> None:
+        if self._held:
+            self._held = False
+            self._turns.give_back()
+
+    @contextmanager
+    def set_aside(self) -> Iterator[None]:
+        held = self._held
+        self.end()
+        yield
+        if held:
+            self.take(threading.TIMEOUT_MAX)

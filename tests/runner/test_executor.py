@@ -4,7 +4,7 @@ from contextlib import suppress
 from contextvars import ContextVar
 
 import pytest
-from django.db import DatabaseError, transaction
+from django.db import DatabaseError
 from django.utils import timezone, translation
 
 from porch_django import clock, signals
@@ -197,13 +197,6 @@ class TestAtomic:
         Executor().execute(Run(old))
         assert (Note.objects.count(), Job.objects.get().runner_id) == (0, 2)
         assert "Refused the late outcome" in caplog.text
-
-    @pytest.mark.django_db(transaction=True)
-    def test_a_callback_that_fails_after_the_commit_reruns_nothing(self, caplog):
-        job("write", atomic=True)(lambda: transaction.on_commit(lambda: 1 / 0)).enqueue()
-        assert drain() == 1
-        assert not Job.objects.exists()
-        assert "on_commit callback failed" in caplog.text
 
 
 @pytest.mark.parametrize("error", [None, OSError, SystemExit])

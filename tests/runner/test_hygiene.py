@@ -111,6 +111,16 @@ def test_a_worker_keeps_its_connection_between_jobs(start_runner):
     assert len(set(map(id, seen))) == 1
 
 
+def commit_with(mishap):
+    own = connections["default"]
+
+    def commit():
+        del own.commit
+        mishap(own)
+
+    own.commit = commit
+
+
 def lose_the_commit(own):
     own.connection.close()
     raise OperationalError("Lost connection to server during query")
@@ -129,7 +139,7 @@ def lose_the_connection_afterwards(own):
 @pytest.mark.parametrize(
     ("mishap", "attempts"),
     [
-        (lose_the_commit, [1, 1]),
+        (lose_the_commit, [1, 2]),
         (lose_the_answer, [1]),
         pytest.param(
             lose_the_connection_afterwards,
@@ -138,22 +148,16 @@ def lose_the_connection_afterwards(own):
         ),
     ],
 )
-def test_a_connection_lost_around_the_commit_fails_nothing_and_doubles_nothing(
+def test_a_connection_lost_around_the_commit_loses_nothing_and_doubles_nothing(
     start_runner, caplog, mishap, attempts
 ):
     runs = []
 
-    @job("write", atomic=True, max_attempts=1)
+    @job("write", atomic=True, max_attempts=len(attempts), backoff=0)
     def write():
         Note.objects.create(text="once")
-        own = connections["default"]
-
-        def commit():
-            del own.commit
-            mishap(own)
-
         if not runs:
-            own.commit = commit
+            commit_with(mishap)
         runs.append(current().attempt)
 
     write.enqueue()
@@ -163,6 +167,17 @@ def test_a_connection_lost_around_the_commit_fails_nothing_and_doubles_nothing(
     assert (Note.objects.count(), Job.objects.count()) == (1, 0)
     assert runs == attempts
     assert "failed on attempt" not in caplog.text
+    assert "Refused" not in caplog.text
+
+
+def test_a_job_whose_every_commit_is_lost_ends_as_failed(start_runner):
+    job("write", atomic=True, max_attempts=2, backoff=0)(
+        lambda: commit_with(lose_the_commit)
+    ).enqueue()
+    start_runner()
+    failed = wait_for(Job.objects.filter(state="failed").first)
+    assert failed.attempts == 2
+    assert "Lost connection" in failed.errors
 
 
 def test_a_commit_that_the_database_refuses_fails_the_attempt(start_runner):

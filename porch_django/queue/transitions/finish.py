@@ -37,12 +37,12 @@ def record(db: Dialect, outcomes: list[Outcome]) -> None:
             ending = key[1]
             if ending is Ending.SUCCEEDED:
                 accepted = succeed(db, batch)
-            elif ending is Ending.FAILED:
+            elif ending in (Ending.FAILED, Ending.IN_DOUBT):
                 accepted = _fail(db, batch)
             else:
                 accepted = _hand_back(db, batch)
             del batches[key]
-            if accepted < len(batch) and ending is not Ending.UNSTARTED:
+            if accepted < len(batch) and ending not in (Ending.UNSTARTED, Ending.IN_DOUBT):
                 log_refusal([outcome.claim for outcome in batch], len(batch) - accepted)
     finally:
         outcomes[:] = [outcome for batch in batches.values() for outcome in batch]
