@@ -18,7 +18,7 @@ from porch_django.admin.flag_form import FlagForm
 from porch_django.flags import catalog, history, writing
 from porch_django.models.flag import Flag, flag_alias
 from porch_django.models.flag import writing as flag_transaction
-from porch_django.models.flag_state import clean_name
+from porch_django.models.flag_state import clean_name, is_clean_name
 
 
 class FlagAdmin(base.PorchAdmin):
@@ -51,7 +51,7 @@ class FlagAdmin(base.PorchAdmin):
         return ["name"] if obj else []
 
     def has_change_permission(self, request: HttpRequest, obj: Flag | None = None) -> bool:
-        misnamed = obj is not None and catalog.Entry(obj.name, obj).misnamed
+        misnamed = obj is not None and not is_clean_name(obj.name)
         return not misnamed and super().has_change_permission(request, obj)
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
@@ -98,7 +98,7 @@ class FlagAdmin(base.PorchAdmin):
         state = change.state_before if side == "before" else change.state_after
         if state is None:
             raise BadRequest("The flag was not set then. Delete it instead.")
-        return self._write(request, catalog.entry(change.name), state.columns())
+        return self._write(request, self._entry(change.name), state.columns())
 
     def save_model(self, request: HttpRequest, obj: Flag, form: Any, change: bool) -> None:
         with history.credited_to(request.user.get_username()):

@@ -10,7 +10,7 @@ from django.utils.translation import ngettext
 from porch_django.flags import registry
 from porch_django.flags.rules import Reason, Rule, bucket, judge
 from porch_django.models.flag import Flag
-from porch_django.models.flag_state import FlagState, actor_id, clean_name
+from porch_django.models.flag_state import FlagState, actor_id, is_clean_name
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,11 +24,7 @@ class Entry:
 
     @property
     def misnamed(self) -> bool:
-        """Plain SQL can store a name that no code can ask for."""
-        try:
-            return clean_name(self.name) != self.name
-        except ValueError:
-            return True
+        return not is_clean_name(self.name)
 
     @property
     def on(self) -> bool:
@@ -75,7 +71,8 @@ def entries() -> list[Entry]:
 
 
 def entry(name: str) -> Entry:
-    return Entry(name, Flag.objects.filter(name=name).first())
+    row = Flag.objects.filter(name=name).first()
+    return Entry(name, row if row and row.name == name else None)  # MySQL ignores trailing spaces.
 
 
 def summarize(state: FlagState | None) -> str:

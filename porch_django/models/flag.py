@@ -12,7 +12,7 @@ from django.dispatch import Signal, receiver
 from django.utils.translation import gettext_lazy as _
 
 from porch_django.models.columns import NameField
-from porch_django.models.flag_state import MAX_NAME, FlagState, clean_name
+from porch_django.models.flag_state import MAX_NAME, FlagState, clean_name, is_clean_name
 
 Changes = dict[str, tuple[FlagState | None, FlagState | None]]  # name: (before, after)
 
@@ -40,7 +40,7 @@ class FlagNameField(NameField):
 class FlagQuerySet(models.QuerySet["Flag"]):
     def states(self) -> dict[str, FlagState]:
         rows: Any = self.values_list("name", "on", "percent", "actors", "segments")
-        return {name: FlagState.of(*columns) for name, *columns in rows}
+        return {name: FlagState.of(*columns) for name, *columns in rows if is_clean_name(name)}
 
     def update(self, **values: Any) -> int:
         if isinstance(values.get("name"), str):

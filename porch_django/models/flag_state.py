@@ -68,6 +68,11 @@ def clean_name(name: str, what: str = "flag") -> str:
     return name.strip().lower()
 
 
+def is_clean_name(stored: str) -> bool:
+    """Plain SQL can store a name that no code can ask for."""
+    return bool(_NAME.fullmatch(stored)) and stored == stored.lower()
+
+
 def clean_percent(percent: float | Decimal | str | None) -> Decimal | None:
     if percent is None:
         return None

@@ -15,6 +15,7 @@ from porch_django.admin.flag import FlagAdmin
 from porch_django.flags import history
 from porch_django.models import Flag
 from tests.flags.conftest import clean_registry  # noqa: F401
+from tests.flags.helpers import insert_by_sql
 
 pytestmark = pytest.mark.django_db
 LIST = "/admin/porch/flag/"
@@ -47,8 +48,7 @@ def test_the_list_joins_rows_and_declarations(admin_client):
 
 @pytest.mark.parametrize("name", [" banner", "new banner", "<b>"])
 def test_a_row_that_plain_sql_misnamed_is_marked_and_can_only_be_deleted(admin_client, name):
-    with connection.cursor() as cursor:
-        cursor.execute("INSERT INTO wf_flags (name) VALUES (%s)", [name])
+    insert_by_sql(name)
     row = f"{LIST}{Flag.objects.get().pk}"
     page = admin_client.get(LIST).text
     assert f"“{escape(name)}”" in page
@@ -60,6 +60,13 @@ def test_a_row_that_plain_sql_misnamed_is_marked_and_can_only_be_deleted(admin_c
     flags.set("banner", True)
     assert admin_client.post(f"{row}/delete/", {"post": "yes"}).status_code == 302
     assert [flag.name for flag in Flag.objects.all()] == ["banner"]
+    assert flags.is_on("banner")
+
+
+def test_a_row_with_a_trailing_space_does_not_block_the_real_flags_switch(admin_client):
+    flags.declare("banner")
+    insert_by_sql("banner ")
+    assert admin_client.post(f"{LIST}switch/", {"name": "banner", "on": "1"}).status_code == 302
     assert flags.is_on("banner")
 
 

@@ -11,3 +11,8 @@ def elsewhere(work):
 def sql(statement):
     with connection.cursor() as cursor:
         cursor.execute(statement.format(on=connection.ops.quote_name("on")))
+
+
+def insert_by_sql(name):
+    with connection.cursor() as cursor:
+        cursor.execute("INSERT INTO wf_flags (name) VALUES (%s)", [name])

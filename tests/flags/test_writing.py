@@ -8,7 +8,7 @@ from django.db import IntegrityError
 from porch_django import flags
 from porch_django.flags import history
 from porch_django.models import Flag
-from tests.flags.helpers import elsewhere, sql
+from tests.flags.helpers import elsewhere, insert_by_sql, sql
 
 pytestmark = pytest.mark.django_db
 
@@ -101,6 +101,15 @@ def test_the_command_refuses_bad_input(words):
     with pytest.raises(CommandError, match=r"Use|Add"):
         porch_flag(*words)
     assert not Flag.objects.exists()
+
+
+@pytest.mark.django_db(transaction=True)
+def test_a_row_that_plain_sql_misnamed_is_never_read_and_the_command_says_so():
+    insert_by_sql("new banner")
+    assert not flags.is_on("banner")  # Fills the map.
+    with pytest.raises(ValueError, match="can't name a flag"):
+        flags.is_on("new banner")
+    assert porch_flag().startswith("'new banner' is not a valid name")
 
 
 def test_the_command_points_out_a_misspelt_name(capsys):

@@ -70,7 +70,10 @@ def _show(command: BaseCommand, found: list[catalog.Entry]) -> None:
     width = max((len(entry.name) for entry in found), default=0)
     for entry in found:
         note = "" if entry.declared else "  [not declared in code]"
-        command.stdout.write(terminal.printable(f"{entry.name:{width}}  {entry.summary}{note}"))
+        line = f"{entry.name:{width}}  {entry.summary}{note}"
+        if entry.misnamed:
+            line = f"{entry.name!r} is not a valid name, so no code can read it. Delete its row."
+        command.stdout.write(terminal.printable(line))
     if not found:
         command.stdout.write("There are no flags yet.")
 
