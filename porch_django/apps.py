@@ -1,13 +1,13 @@
-import logging
 from importlib import import_module
 from typing import Any
 
 from django.apps import AppConfig
 from django.utils.module_loading import autodiscover_modules
 
+from porch_django import logs
 from porch_django.queue.names import TASK_PREFIX
 
-logger = logging.getLogger(__name__)
+logger = logs.Guarded(__name__)
 
 
 class PorchConfig(AppConfig):

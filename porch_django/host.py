@@ -2,7 +2,6 @@
 
 import functools
 import hashlib
-import logging
 import os
 import stat
 import sys
@@ -10,13 +9,13 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
-from porch_django import conf, internals
+from porch_django import conf, internals, logs
 from porch_django.threads import at_fork
 
 if sys.platform != "win32":
     import fcntl
 
-logger = logging.getLogger(__name__)
+logger = logs.Guarded(__name__)
 
 # Files are as open as their folder allows, so that OS users can share a RUN_DIR through a group.
 FILE_MODE = 0o666

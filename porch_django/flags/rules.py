@@ -1,17 +1,17 @@
 """Who a flag is on for, and why."""
 
 import enum
-import logging
 import struct
 from dataclasses import dataclass
 from hashlib import sha256
 
 from django.core.exceptions import SynchronousOnlyOperation
 
+from porch_django import logs
 from porch_django.flags import registry
 from porch_django.models.flag_state import FlagState, actor_id
 
-logger = logging.getLogger(__name__)
+logger = logs.Guarded(__name__)
 
 _first_eight_bytes = struct.Struct(">Q").unpack_from
 _logged: set[tuple[str, str]] = set()

@@ -1,6 +1,5 @@
 """The process's map of committed flags, and when it is refilled."""
 
-import logging
 import math
 import threading
 from concurrent.futures import Future
@@ -13,7 +12,7 @@ from django.db import Error
 from django.db.models.signals import post_migrate
 from django.dispatch import receiver
 
-from porch_django import conf
+from porch_django import conf, logs
 from porch_django.flags import loading
 from porch_django.flags.rules import Rule
 from porch_django.models.flag import flag_alias
@@ -21,7 +20,7 @@ from porch_django.models.flag_state import FlagState
 from porch_django.threads import at_fork, in_thread
 from porch_django.wake.stamp import Stamp, private_word
 
-logger = logging.getLogger(__name__)
+logger = logs.Guarded(__name__)
 
 PATIENCE = 2.0  # How long reads wait for a refill, when there are older values to fall back on.
 RETRY_AFTER = 1.0  # The time between attempts on a database that is down.

@@ -1,11 +1,11 @@
 """Choosing the jobs to claim next: queues take turns, and within one the order is exact."""
 
-import logging
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from porch_django import logs
 from porch_django.queue import failures, limits, registry
 from porch_django.queue.claims import Claim
 from porch_django.queue.definition import Definition
@@ -13,7 +13,7 @@ from porch_django.queue.dialects.base import MAX_IDS, MAX_LANES, Dialect, Lane, 
 from porch_django.queue.transitions import start
 from porch_django.wake import pokes
 
-logger = logging.getLogger(__name__)
+logger = logs.Guarded(__name__)
 
 _PROMOTIONS_PER_LOOK = 20
 _CONTENDED_MS = 50

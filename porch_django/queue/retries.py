@@ -1,12 +1,10 @@
 """Whether and when a failed job runs again. The runner's handler decides, not the row."""
 
-import logging
-
-from porch_django import clock
+from porch_django import clock, logs
 from porch_django.queue.definition import Definition
 from porch_django.queue.options import Options, default_backoff
 
-logger = logging.getLogger(__name__)
+logger = logs.Guarded(__name__)
 
 
 def delay_after(definition: Definition | None, attempts: int) -> float | None:

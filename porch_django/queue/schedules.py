@@ -1,9 +1,8 @@
 """Cron ticks. Whichever runner first locks a due schedule's row enqueues its tick."""
 
-import logging
-
 from django.db.models import Min
 
+from porch_django import logs
 from porch_django.models import Job, Schedule, State
 from porch_django.queue import dialects, enqueue, registry
 from porch_django.queue.cron import Cron
@@ -11,7 +10,7 @@ from porch_django.queue.definition import Definition
 from porch_django.queue.dialects.base import Dialect
 from porch_django.queue.enqueue import JobRef
 
-logger = logging.getLogger(__name__)
+logger = logs.Guarded(__name__)
 
 _CONTENDED_MS = 100
 

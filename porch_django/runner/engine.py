@@ -1,6 +1,5 @@
 """One life of a runner: its parts, put together, started and stopped."""
 
-import logging
 import os
 import sys
 import threading
@@ -9,11 +8,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
+from porch_django import logs
 from porch_django.queue import dialects, registry
 from porch_django.queue.claims import new_token
 from porch_django.queue.rollups import Tally
 from porch_django.queue.transitions.recover import Departure
-from porch_django.runner import links, logs, takeover
+from porch_django.runner import links, takeover
 from porch_django.runner.actor import Actor
 from porch_django.runner.heartbeat import Pulse
 from porch_django.runner.plan import Plan
@@ -21,7 +21,7 @@ from porch_django.runner.pool import Pool
 from porch_django.runner.turns import Turns
 from porch_django.wake import notify, pokes, sockets
 
-logger = logging.getLogger(__name__)
+logger = logs.Guarded(__name__)
 
 # For the last writes, once no job is being waited for.
 _LEAVING_SECONDS = 0.5
@@ -81,6 +81,7 @@ class Engine:
         self.actor.poke(tip)
 
     def _run(self) -> None:
+        logs.be_impatient()
         left_nothing = False
         try:
             # With one pass to make, dead runners' jobs have to be back before it starts.

@@ -9,7 +9,7 @@ from typing import Any
 from django.db.transaction import TransactionManagementError
 from django.dispatch import Signal
 
-from porch_django import internals, signals
+from porch_django import internals, logs, signals
 from porch_django.queue import failures, payloads, retries
 from porch_django.queue.claims import Ending, Outcome
 from porch_django.queue.control import CurrentJob, GiveUp, Run, Snooze, running
@@ -18,7 +18,7 @@ from porch_django.queue.transitions import finish
 from porch_django.runner import calls
 from porch_django.runner.turns import JobTurn, Turns
 
-logger = logging.getLogger(__name__)
+logger = logs.Guarded(__name__)
 
 _UNREACHABLE_SECONDS = 1
 

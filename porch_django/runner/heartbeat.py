@@ -6,7 +6,7 @@ import threading
 import time
 from typing import Any
 
-from porch_django import clock, conf, host
+from porch_django import clock, conf, host, logs
 from porch_django.models import Heartbeat, Job
 from porch_django.models.columns import NowMs
 from porch_django.queue import limits, pruning, registry
@@ -57,6 +57,7 @@ class Pulse:
         self._thread.join(timeout)
 
     def _run(self) -> None:
+        logs.be_impatient()
         delay = 0.0
         while not self._stopped.wait(delay):
             try:

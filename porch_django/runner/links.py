@@ -1,6 +1,5 @@
 """The connections that a runner keeps for its own statements, and how they ride out an outage."""
 
-import logging
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -8,12 +7,12 @@ from contextlib import contextmanager, suppress
 from django.db import Error, connections
 from django.db.backends.base.base import BaseDatabaseWrapper
 
-from porch_django import conf, internals
+from porch_django import conf, internals, logs
 from porch_django.queue import dialects, failures
 from porch_django.queue.dialects.base import Dialect
 from porch_django.runner.turns import Turns
 
-logger = logging.getLogger(__name__)
+logger = logs.Guarded(__name__)
 
 _TURN_SECONDS = 0.1
 _BUSY_SECONDS = 0.001

@@ -1,12 +1,12 @@
 """The worker threads, and the claimed jobs on their way to and from them."""
 
-import logging
 import threading
 import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 
+from porch_django import logs
 from porch_django.queue.claims import Claim, Ending, Outcome
 from porch_django.queue.control import Run
 from porch_django.queue.dispatch import Room
@@ -17,7 +17,7 @@ from porch_django.runner.links import Outage
 from porch_django.runner.pace import Pace
 from porch_django.runner.turns import JobTurn, Turns
 
-logger = logging.getLogger(__name__)
+logger = logs.Guarded(__name__)
 
 
 class Pool:

@@ -1,6 +1,5 @@
 """A runner as the main job of its process: signals in, an exit out."""
 
-import logging
 import math
 import os
 import queue
@@ -12,12 +11,12 @@ from contextlib import suppress
 
 from django.db import connections
 
-from porch_django import conf
+from porch_django import conf, logs
 from porch_django.runner import interrupts
 from porch_django.runner.engine import Engine
 from porch_django.runner.plan import Plan
 
-logger = logging.getLogger(__name__)
+logger = logs.Guarded(__name__)
 
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 _POLL_SECONDS = 0.1

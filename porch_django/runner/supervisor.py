@@ -1,6 +1,5 @@
 """Keeps several runner processes alive, for `--processes`."""
 
-import logging
 import multiprocessing
 import os
 import queue
@@ -11,11 +10,11 @@ from multiprocessing.process import BaseProcess
 
 from django.db import connections
 
-from porch_django import conf, internals
-from porch_django.runner import interrupts, logs, process
+from porch_django import conf, internals, logs
+from porch_django.runner import interrupts, process
 from porch_django.runner.plan import Plan
 
-logger = logging.getLogger(__name__)
+logger = logs.Guarded(__name__)
 
 _RESTART_SECONDS = 0.5  # After a death, so that a child that can't start doesn't spin.
 _KILL_AFTER_SECONDS = 1.5  # Past the grace, for a child that can't even run its signal handler.

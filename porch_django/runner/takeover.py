@@ -1,7 +1,6 @@
 """Deciding that another runner is gone, and freeing its jobs."""
 
 import json
-import logging
 import math
 import re
 import time
@@ -9,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from porch_django import conf, host
+from porch_django import conf, host, logs
 from porch_django.models import Heartbeat
 from porch_django.queue.dialects.base import Dialect
 from porch_django.queue.transitions import recover
@@ -17,7 +16,7 @@ from porch_django.queue.transitions.recover import CRASH, OWNER, Departure
 from porch_django.runner.links import Link
 from porch_django.wake import pokes
 
-logger = logging.getLogger(__name__)
+logger = logs.Guarded(__name__)
 
 _LOCK_NAME = re.compile(r"[0-7][0-9a-f]{15}")
 _IMPATIENT_LEASES = 10

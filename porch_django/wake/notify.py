@@ -1,6 +1,5 @@
 """Pokes between hosts, on PostgreSQL: NOTIFY and LISTEN."""
 
-import logging
 import selectors
 import threading
 from collections.abc import Callable
@@ -9,7 +8,9 @@ from typing import Any
 from django.db import Error
 from django.db.backends.base.base import BaseDatabaseWrapper
 
-logger = logging.getLogger(__name__)
+from porch_django import logs
+
+logger = logs.Guarded(__name__)
 
 _CHANNEL = "porch_jobs"
 _CHECK_SECONDS = 0.25

@@ -3,7 +3,6 @@
 A poke may carry a tip: text that says where its one new job is, so that a runner needn't search.
 """
 
-import logging
 import time
 from collections.abc import Callable
 from weakref import WeakKeyDictionary
@@ -12,11 +11,12 @@ from django.db import connections
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.transaction import TransactionManagementError
 
+from porch_django import logs
 from porch_django.threads import at_fork
 from porch_django.wake import notify, sockets
 from porch_django.wake.throttle import Throttle
 
-logger = logging.getLogger(__name__)
+logger = logs.Guarded(__name__)
 
 # The runners of this process, by the name of their socket.
 local: dict[str, Callable[[str], None]] = {}

@@ -86,8 +86,8 @@ class Unprintable(Exception):
 def test_any_error_is_recorded_within_bounds(error, monkeypatch):
     # Kept from pytest's report, in which xdist can't send a lone surrogate.
     log = logging.handlers.BufferingHandler(capacity=10)
-    monkeypatch.setattr(executor.logger, "handlers", [log])
-    monkeypatch.setattr(executor.logger, "propagate", False)
+    monkeypatch.setattr(logging.getLogger(executor.__name__), "handlers", [log])
+    monkeypatch.setattr(logging.getLogger(executor.__name__), "propagate", False)
     raising(error).enqueue()
     row, _ = run()
     (failure,) = failures.load(row.errors)

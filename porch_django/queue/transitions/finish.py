@@ -1,19 +1,18 @@
 """From running to gone, waiting or failed. Every write here checks that the claim still holds."""
 
-import logging
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from porch_django import clock
+from porch_django import clock, logs
 from porch_django.models import Job, State
 from porch_django.queue import failures, results
 from porch_django.queue.claims import Claim, Ending, Outcome
 from porch_django.queue.dialects.base import Dialect
 from porch_django.queue.failures import Failure
 
-logger = logging.getLogger(__name__)
+logger = logs.Guarded(__name__)
 
 UNCLAIMED = {
     "runner_id": None,

@@ -1,9 +1,9 @@
 """Freeing claims that no thread will ever end: a dead runner's, or a stopping one's own."""
 
-import logging
 from collections.abc import Collection
 from dataclasses import dataclass
 
+from porch_django import logs
 from porch_django.models import Job
 from porch_django.queue import failures, registry, retries
 from porch_django.queue.claims import SUSPECT_AFTER_CRASHES
@@ -11,7 +11,7 @@ from porch_django.queue.dialects.base import Dialect, Sql, chunked, listed
 from porch_django.queue.failures import Failure
 from porch_django.queue.transitions import finish
 
-logger = logging.getLogger(__name__)
+logger = logs.Guarded(__name__)
 
 _DEATHS_ALONE = 2
 # A row that was set running by hand belongs to runner 0, which has no heartbeat.
