@@ -31,6 +31,7 @@ class Claim:
     result_id: str | None
     queue: str = ""
     limit_id: int = 0
+    unused_turn: tuple[int, int] | None = None  # A rate's id, and the `next_start` that this set.
     start_by: float = math.inf  # On the monotonic clock. Later than this, it goes back.
 
     def __str__(self) -> str:

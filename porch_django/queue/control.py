@@ -46,11 +46,6 @@ class Run:
         self.returned: object = None
         self.committed = False  # Its own transaction has deleted the row.
 
-    def settle(self, *, committed: bool = False) -> None:
-        """The handler's work is over. Callbacks and receivers are not held to its timeout."""
-        self.deadline = math.inf
-        self.committed |= committed
-
     def cancel(self) -> None:
         if not self.cancelled:
             self.cancelled = True
@@ -80,7 +75,7 @@ class CurrentJob:
     def cancelled(self) -> bool:
         """Whether to stop: the job timed out, was cancelled, or now belongs to another runner."""
         run = self._run
-        return not run.committed and (run.cancelled or time.monotonic() > run.deadline)
+        return (run.cancelled and not run.committed) or time.monotonic() > run.deadline
 
     def progress(self, done: int, total: int | None = None) -> None:
         """Cheap enough for a tight loop. The latest figures are stored about once a second."""

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -41,7 +42,14 @@ class Outlook(NamedTuple):
 
 
 class Dispatcher:
-    def __init__(self, runner_id: int, queues: frozenset[str] | None = None) -> None:
+    def __init__(
+        self,
+        runner_id: int,
+        queues: frozenset[str] | None = None,
+        importing: Callable[[], AbstractContextManager[object]] = nullcontext,
+    ) -> None:
+        """`importing` goes around the search for a new kind, which may run the app's code."""
+        self._importing = importing
         self._runner_id = runner_id
         self._queues = queues
         self._lanes: dict[str, dict[str, Definition]] = {}
@@ -98,16 +106,15 @@ class Dispatcher:
 
     def _find(self, kind: str) -> Definition | None:
         # A kind that was not found is not searched for again: that may mean a failing import.
-        definition = registry.get(kind) if kind in self._unknown else registry.find(kind)
-        if not definition and kind not in self._unknown:
-            if len(self._unknown) == _UNKNOWN_KINDS_LOGGED:
-                return None
-            self._unknown.add(kind)
-            logger.warning(
-                "No handler here for the kind %r. Its jobs wait for a runner that has one.",
-                failures.clip(str(kind), 200),
-            )
-        return definition
+        if not registry.get(kind) and kind not in self._unknown:
+            with self._importing():
+                if not registry.find(kind) and len(self._unknown) < _UNKNOWN_KINDS_LOGGED:
+                    self._unknown.add(kind)
+                    logger.warning(
+                        "No handler here for the kind %r. Its jobs wait for a runner that has one.",
+                        failures.clip(kind, 200),
+                    )
+        return registry.get(kind)
 
     def claim(self, db: Dialect, room: Room) -> list[Claim]:
         """Claim from the queue whose turn it is, in the order that the jobs should start."""

@@ -109,6 +109,7 @@ class Admission:
                 if rate and pace:
                     pace.next_start = now + _spacing_ms(rate) + clock.to_ms(self._extra_leeway)
                     pace.review_at = None if pace.review_at is None else pace.next_start
+                    claim.unused_turn = pace.pk, pace.next_start
                     changed.add(pace)
                 start.claim_locked(db, self._runner_id, claim)
                 admitted.append(claim)
@@ -154,6 +155,14 @@ def slots_freed(db: Dialect, limit_ids: Collection[int]) -> None:
         with db.writing(impatient=True):
             # NULL stays NULL. A filter on it would miss a runner that is holding a job right now.
             Limit.objects.using(db.alias).filter(pk=limit_id).update(review_at=F("review_at") * 0)
+
+
+def return_turns(db: Dialect, turns: Collection[tuple[int, int]]) -> None:
+    """Give back the rates' turns of jobs that never started, unless a later one has been taken."""
+    for limit_id, next_start in sorted(turns):
+        with db.writing(impatient=True):
+            pace = Limit.objects.using(db.alias).filter(pk=limit_id, next_start=next_start)
+            pace.update(next_start=0, review_at=F("review_at") * 0)
 
 
 def follow_raised_rates(db: Dialect) -> None:

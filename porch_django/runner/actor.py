@@ -40,7 +40,7 @@ class Actor:
         self._link = link
         self._pool = pool
         self._tally = tally
-        self._dispatcher = Dispatcher(runner_id, plan.queues)
+        self._dispatcher = Dispatcher(runner_id, plan.queues, link.turn.set_aside)
         self._ticker = schedules.Ticker()
         self._quarantine = Quarantine(pool)
         self._timer = Timer(self._ring)
@@ -161,6 +161,9 @@ class Actor:
             return
         freed = {outcome.claim.limit_id for outcome in self._unrecorded} - {0}
         returned = any(outcome.ending.may_return for outcome in self._unrecorded)
+        if turns := [turn for outcome in self._unrecorded if (turn := outcome.claim.unused_turn)]:
+            with suppress(DatabaseError):  # A frozen runner may have the limit locked.
+                limits.return_turns(db, turns)
         finish.record(db, self._unrecorded)
         if freed:
             self._inbox.ask_for_look()

@@ -16,7 +16,7 @@ from porch_django.queue.control import Run
 from porch_django.queue.failures import Cancelled
 from porch_django.queue.transitions import finish
 from porch_django.runner import forks
-from porch_django.runner.turns import JobTurn
+from porch_django.runner.turns import Turn
 
 
 class ClaimLost(Exception):
@@ -89,13 +89,13 @@ async def _await(run: Run, arguments: dict[str, Any]) -> Any:
     return await definition.function(**arguments)
 
 
-def call_atomically(run: Run, arguments: dict[str, Any], outcome: Outcome, turn: JobTurn) -> None:
+def call_atomically(run: Run, arguments: dict[str, Any], outcome: Outcome, turn: Turn) -> None:
     db, stage, committer = dialects.current(), "begin", None
 
     def committed() -> None:
         """Runs before the handler's own callbacks, which may take any time."""
         outcome.ending = Ending.COMMITTED
-        run.settle(committed=True)
+        run.committed = True
         turn.end()
 
     try:

@@ -1,6 +1,7 @@
 """Running one job and telling how it ended. `drain()` and the worker threads both use this."""
 
 import logging
+import math
 import time
 from collections.abc import Callable
 from contextvars import Context
@@ -16,7 +17,7 @@ from porch_django.queue.control import CurrentJob, GiveUp, Run, Snooze, running
 from porch_django.queue.failures import Failure
 from porch_django.queue.transitions import finish
 from porch_django.runner import calls
-from porch_django.runner.turns import JobTurn, Turns
+from porch_django.runner.turns import Turn, Turns
 
 logger = logs.Guarded(__name__)
 
@@ -24,12 +25,10 @@ _UNREACHABLE_SECONDS = 1
 
 
 class Executor:
-    def __init__(
-        self, tidy: Callable[[], bool] = lambda: False, turn: JobTurn | None = None
-    ) -> None:
+    def __init__(self, tidy: Callable[[], bool] = lambda: False, turn: Turn | None = None) -> None:
         """`tidy` rolls back any transaction left open, and says whether there was one."""
         self._tidy = tidy
-        self._turn = turn or JobTurn(Turns(False, object))
+        self._turn = turn or Turn(Turns(False, object))
 
     def execute(self, run: Run) -> Outcome:
         # An empty context has no time zone, language or variable of an earlier job.
@@ -53,6 +52,7 @@ class Executor:
         return outcome
 
     def _attempt(self, run: Run, outcome: Outcome) -> None:
+        run.claim.unused_turn = None
         try:
             arguments = payloads.decode(run.claim.payload)
             if run.claim.definition.options.atomic:
@@ -61,7 +61,7 @@ class Executor:
                 calls.call(run, arguments, outcome)
         finally:
             self._turn.end()
-            run.settle()
+            run.deadline = math.inf  # A slow receiver must not fail a job that has ended.
             outcome.seconds = time.monotonic() - run.began
         if self._tidy():
             raise TransactionManagementError(

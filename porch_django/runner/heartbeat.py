@@ -18,9 +18,12 @@ from porch_django.runner.links import Link
 from porch_django.runner.plan import Plan
 from porch_django.runner.pool import Pool
 
+logger = logs.Guarded(__name__)
+
 _ROLLUP_SECONDS = 5
 _PRUNE_SECONDS = 300
 _RETIRING_TRIES = 50
+_OVERDUE = object()
 
 
 class Pulse:
@@ -58,6 +61,7 @@ class Pulse:
 
     def _run(self) -> None:
         logs.be_impatient()
+        self._watch.take_up()
         delay = 0.0
         while not self._stopped.wait(delay):
             try:
@@ -129,7 +133,9 @@ class Pulse:
         for run in runs:
             key = run.claim.id, run.claim.token
             run.lost = key not in cancelled
-            if run.lost or cancelled[key]:
+            if run.committed:
+                self._watch_callbacks(run)
+            elif run.lost or cancelled[key]:
                 run.cancel()
             elif (progress := run.progress) and progress != self._reported[run]:
                 with self._link.writing() as db:
@@ -139,14 +145,24 @@ class Pulse:
                         db.update(db.lock_ids(db.by_id, mine), values)
                 self._reported[run] = progress
 
+    def _watch_callbacks(self, run: Run) -> None:
+        """With its row gone, nothing else can show that a job still keeps a thread."""
+        overdue = time.monotonic() - run.began > conf.get().stuck_after
+        if overdue and self._reported[run] is not _OVERDUE:
+            self._reported[run] = _OVERDUE
+            logger.warning("%s committed, but a callback or receiver has not returned.", run.claim)
+
     def _retire(self) -> None:
         for _ in range(_RETIRING_TRIES if self._retiring else 0):
             try:
+                began = time.monotonic()
                 with self._link.writing() as db:
                     if self._tally:
                         self._tally.write(db)
                     Heartbeat.objects.using(db.alias).filter(pk=self._id).delete()
                 self._life.release()
+                self._watch.beat_succeeded(began)
+                self._watch.pass_on()
                 return
             except Exception as error:
                 # The connection may only have been dropped while idle, which is worth one more try.

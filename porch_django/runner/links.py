@@ -10,7 +10,7 @@ from django.db.backends.base.base import BaseDatabaseWrapper
 from porch_django import conf, internals, logs
 from porch_django.queue import dialects, failures
 from porch_django.queue.dialects.base import Dialect
-from porch_django.runner.turns import Turns
+from porch_django.runner.turns import NoTurn, Turn, Turns
 
 logger = logs.Guarded(__name__)
 
@@ -64,16 +64,12 @@ class Outage:
             self._failing.discard(link)
 
 
-class NoTurn(Exception):
-    """Another of the runner's threads is writing."""
-
-
 class Link:
     """One thread's connection. It is that thread's `connections[alias]` too, for the ORM."""
 
     def __init__(self, alias: str, turns: Turns, outage: Outage) -> None:
         self.alias = alias
-        self._turns = turns
+        self.turn = Turn(turns, urgent=True)
         self._outage = outage
         self._db: Dialect | None = None
         self._prepared: object = None  # The driver's connection, once it is set up.
@@ -95,14 +91,12 @@ class Link:
 
     @contextmanager
     def writing(self) -> Iterator[Dialect]:
-        if self._turns.needed and not self._turns.take(_TURN_SECONDS, urgent=True):
-            raise NoTurn
+        self.turn.take(_TURN_SECONDS)
         try:
             with self.reading() as db:
                 yield db
         finally:
-            if self._turns.needed:
-                self._turns.give_back()
+            self.turn.end()
 
     def is_busy(self, error: Exception) -> bool:
         return isinstance(error, NoTurn) or bool(self._db and self._db.is_busy(error))

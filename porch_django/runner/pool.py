@@ -15,7 +15,7 @@ from porch_django.runner.executor import Executor
 from porch_django.runner.hygiene import WorkerConnections
 from porch_django.runner.links import Outage
 from porch_django.runner.pace import Pace
-from porch_django.runner.turns import JobTurn, Turns
+from porch_django.runner.turns import NoTurn, Turn, Turns
 
 logger = logs.Guarded(__name__)
 
@@ -93,7 +93,7 @@ class Pool:
 
     def _serve(self, n: int, wake_actor: Callable[[], None]) -> None:
         connections = WorkerConnections(self._outage)
-        turn = JobTurn(self._turns)
+        turn = Turn(self._turns)
         executor = Executor(connections.tidy, turn)
         while not self.closed:
             try:
@@ -118,13 +118,15 @@ class Pool:
                 wake_actor()
         connections.close()
 
-    def _run(self, n: int, claim: Claim, executor: Executor, turn: JobTurn) -> Outcome:
-        if claim.definition.options.atomic and not turn.take(claim.start_by - time.monotonic()):
-            return Outcome(claim, Ending.UNSTARTED)
+    def _run(self, n: int, claim: Claim, executor: Executor, turn: Turn) -> Outcome:
         try:
+            if claim.definition.options.atomic:
+                turn.take(claim.start_by - time.monotonic())
             run = self._runs[n] = Run(claim)
             if self.closed or run.began > claim.start_by:
                 return Outcome(claim, Ending.UNSTARTED)
             return executor.execute(run)
+        except NoTurn:
+            return Outcome(claim, Ending.UNSTARTED)
         finally:
             turn.end()

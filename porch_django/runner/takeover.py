@@ -20,6 +20,7 @@ logger = logs.Guarded(__name__)
 
 _LOCK_NAME = re.compile(r"[0-7][0-9a-f]{15}")
 _IMPATIENT_LEASES = 10
+_WATCH_FILE = "watch.json"
 
 
 def lock_name(runner_id: int) -> str:
@@ -73,7 +74,7 @@ class Reaper:
 
 class _Sighting(NamedTuple):
     beat_at: int | None  # None for a runner that has claims and no row.
-    expires: float  # On this process's monotonic clock.
+    expires: float  # On this host's monotonic clock.
 
 
 class Watch:
@@ -90,6 +91,22 @@ class Watch:
         self._seen: dict[int, _Sighting] = {}
         self._own_beat = 0.0
         self._observe_at = 0.0
+
+    def take_up(self) -> None:
+        """Go on from the last runner to end on this host. A recycled one may never last a lease."""
+        with suppress(OSError, TypeError, ValueError):
+            if folder := host.run_dir(self._link.alias):
+                own_beat, seen = json.loads((folder / _WATCH_FILE).read_text())
+                if own_beat <= time.monotonic():  # Otherwise it is from before a reboot.
+                    self._seen = {pk: _Sighting(*sighting) for pk, sighting in seen}
+                    self._own_beat = own_beat
+
+    def pass_on(self) -> None:
+        if self._seen and (folder := host.run_dir(self._link.alias)):
+            with suppress(OSError):
+                (folder / _WATCH_FILE).write_text(
+                    json.dumps([self._own_beat, [*self._seen.items()]])
+                )
 
     def start_over(self) -> None:
         self._seen.clear()

@@ -69,20 +69,28 @@ class Turns:
             self._period, self._held_seconds = period, 0
 
 
-class JobTurn:
-    """A worker's turn for an atomic job. It must cover no code outside the job's transaction.
+class NoTurn(Exception):
+    """Another of the runner's threads is writing."""
 
-    Other runners would see the lock free and this runner's heartbeat stopped, and take its jobs.
+
+class Turn:
+    """One thread's hold on the turn. It must cover none of the app's code but an atomic handler.
+
+    Other runners would see the lock free and this one's heartbeat stopped, and take its jobs.
     """
 
-    def __init__(self, turns: Turns) -> None:
+    def __init__(self, turns: Turns, *, urgent: bool = False) -> None:
         self._turns = turns
+        self._urgent = urgent
+        self._patience = 0.0
         self._held = False
 
-    def take(self, timeout: float) -> bool:
-        """Whether the job may go ahead."""
-        self._held = self._turns.needed and self._turns.take(timeout)
-        return self._held or not self._turns.needed
+    def take(self, timeout: float) -> None:
+        if self._turns.needed:
+            asked = time.monotonic()
+            if not self._turns.take(timeout, urgent=self._urgent):
+                raise NoTurn
+            self._held, self._patience = True, timeout - (time.monotonic() - asked)
 
     def end(self) -> None:
         if self._held:
@@ -91,8 +99,9 @@ class JobTurn:
 
     @contextmanager
     def set_aside(self) -> Iterator[None]:
+        """Afterwards it waits for what is left of the first timeout, and may raise `NoTurn`."""
         held = self._held
         self.end()
         yield
         if held:
-            self.take(threading.TIMEOUT_MAX)
+            self.take(self._patience)

@@ -13,6 +13,7 @@ from tests.faults.site import (
     freeze,
     let_pass,
     notes,
+    numbered,
     only_on,
 )
 from tests.waiting import wait_for
@@ -110,3 +111,15 @@ def test_a_host_whose_clock_is_ten_minutes_off_steals_nothing_and_runs_nothing_e
     beats_again(skewed, 4)
     assert site.starts("held") == [owner.pid]
     assert Job.objects.get(pk=later.id).state == "waiting"
+
+
+def test_runners_that_never_last_a_lease_take_over_between_them(site):
+    add("hold", ["orphan"])
+    dead = site.runner(host="a", LEASE=4)
+    site.started("orphan")
+    beating(dead)
+    dead.kill()
+    add("mark", numbered(2000), seconds=0.05)
+    site.runner("--processes", 1, "--threads", 1, "--max-jobs", 2, host="b", LEASE=4)
+    site.started("orphan", 2)
+    assert Job.objects.filter(kind="mark").exists()

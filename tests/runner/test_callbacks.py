@@ -1,4 +1,4 @@
-"""The app's code that runs around a handler: `on_commit` callbacks and signal receivers."""
+"""The app's code that runs around a handler: callbacks, signal receivers and imports."""
 
 import threading
 import time
@@ -7,8 +7,9 @@ import pytest
 from django.db import transaction
 
 from porch_django import signals
-from porch_django.jobs import GiveUp, current, job
+from porch_django.jobs import GiveUp, current, enqueue, job
 from porch_django.models import Heartbeat, Job
+from porch_django.queue import registry
 from porch_django.queue.control import running
 from porch_django.testing import drain
 from tests.waiting import wait_for
@@ -61,21 +62,24 @@ def test_slow_code_around_an_atomic_job_holds_up_no_job_and_no_heartbeat(
     wait_for(lambda: not Job.objects.exclude(state="failed").exists())
 
 
-def test_a_job_that_has_committed_is_not_told_that_it_was_cancelled(start_runner, configure):
-    configure(LEASE=1)
+def test_a_callback_that_lingers_is_logged_and_not_told_that_its_job_was_cancelled(
+    start_runner, configure, caplog
+):
+    configure(LEASE=1, STUCK_AFTER=0.2)
     told = []
 
-    def once_the_row_is_missed():
-        wait_for(lambda: running.get().cancelled)
+    def linger():
+        wait_for(lambda: "has not returned" in caplog.text)
         told.append(current().cancelled)
 
-    job("slow", atomic=True)(lambda: transaction.on_commit(once_the_row_is_missed)).enqueue()
+    job("slow", atomic=True)(lambda: transaction.on_commit(linger)).enqueue()
     start_runner()
     assert wait_for(lambda: told) == [False]
+    assert caplog.text.count("has not returned") == 1
 
 
 @pytest.mark.parametrize("atomic", [True, False])
-def test_the_timeout_ends_with_the_handler(transactional_db, hear, atomic):
+def test_the_timeout_covers_callbacks_and_not_receivers(transactional_db, hear, atomic):
     left = []
 
     def note(**kwargs):
@@ -85,8 +89,7 @@ def test_the_timeout_ends_with_the_handler(transactional_db, hear, atomic):
     hear(signals.job_succeeded, note, handler)
     handler.enqueue()
     drain()
-    # With no transaction, a callback runs at once, as part of the handler.
-    assert [seconds > 600 for seconds in left] == [atomic, True]
+    assert [seconds > 600 for seconds in left] == [False, True]
 
 
 def test_a_callback_that_fails_after_the_commit_changes_no_outcome(transactional_db, hear, caplog):
@@ -102,3 +105,22 @@ def test_a_callback_that_fails_after_the_commit_changes_no_outcome(transactional
     assert drain() == 1
     assert (values, Job.objects.count()) == ([42], 0)
     assert "on_commit callback failed" in caplog.text
+
+
+def test_a_slow_import_holds_up_no_heartbeat(start_runner, configure, monkeypatch):
+    configure(LEASE=1)
+    inside, free = threading.Event(), threading.Event()
+
+    def find(kind):
+        inside.set()
+        free.wait(120)
+
+    monkeypatch.setitem(registry.finders, "lazy:", find)
+    start_runner()
+    wait_for(Heartbeat.objects.first)
+    enqueue("lazy:job")
+    try:
+        wait_for(inside.is_set)
+        wait_for(Heartbeat.objects.filter(beat_at__gt=Heartbeat.objects.get().beat_at).exists)
+    finally:
+        free.set()

@@ -35,6 +35,16 @@ def test_pauses_are_short_and_frequent_while_someone_writes_in_them(monkeypatch)
     assert [at for at in slept if at > 11] == [12, 14, 16, 18]
 
 
+def test_a_turn_that_was_set_aside_is_not_waited_for_past_its_timeout():
+    gate = turns.Turns(True, lambda: 1)
+    turn = turns.Turn(gate)
+    turn.take(0)
+    with pytest.raises(turns.NoTurn), turn.set_aside():
+        assert gate.take(0)
+    turn.end()
+    assert not gate.take(0)
+
+
 def test_a_turn_that_is_taken_cannot_be_taken():
     gate = turns.Turns(True, lambda: 1)
     assert [gate.take(0), gate.take(0, urgent=True), gate.take(0)] == [True, False, False]
