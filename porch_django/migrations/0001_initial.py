@@ -285,6 +285,16 @@ class Migration(migrations.Migration):
                         condition=models.Q(("attempts__gte", 0), ("not_before__gte", 0)),
                         name="wf_jobs_not_negative",
                     ),
+                    models.CheckConstraint(
+                        name="wf_jobs_names_are_text",
+                        condition=porch_django.models.columns.StoredAs("text", "kind", "queue"),
+                    ),
+                    models.CheckConstraint(
+                        name="wf_jobs_numbers_are_integers",
+                        condition=porch_django.models.columns.StoredAs(
+                            "integer", "attempts", "not_before", "priority", "crashes"
+                        ),
+                    ),
                 ],
             },
         ),

@@ -44,6 +44,23 @@ class NameField(_CharField):
         return {**super().db_parameters(connection), "collation": collation}
 
 
+class StoredAs(models.Func):
+    """Whether the columns hold this type. Only SQLite lets a plain INSERT store another."""
+
+    output_field = models.BooleanField()
+
+    def __init__(self, storage_class: str, *columns: str) -> None:
+        super().__init__(*columns)
+        self._storage_class = storage_class
+
+    def as_sql(self, compiler: Any, connection: Any, *args: Any, **kwargs: Any) -> Any:
+        if connection.vendor != "sqlite":
+            return "(1 = 1)", ()
+        test = f") = '{self._storage_class}'"
+        template, joiner = f"(typeof(%(expressions)s{test})", f"{test} AND typeof("
+        return super().as_sql(compiler, connection, template=template, arg_joiner=joiner)
+
+
 class SparseIndex(models.Index):
     """Leaves out rows where the column is NULL, on databases that can, so those pay nothing."""
 

@@ -1,7 +1,7 @@
 from django.db import models
 from django.utils.translation import gettext_lazy as _
 
-from porch_django.models.columns import NameField, NowMs, SparseIndex
+from porch_django.models.columns import NameField, NowMs, SparseIndex, StoredAs
 
 
 class State(models.TextChoices):
@@ -71,6 +71,13 @@ class Job(models.Model):
             ),
             models.CheckConstraint(
                 name="wf_jobs_not_negative", condition=models.Q(not_before__gte=0, attempts__gte=0)
+            ),
+            models.CheckConstraint(
+                name="wf_jobs_names_are_text", condition=StoredAs("text", "kind", "queue")
+            ),
+            models.CheckConstraint(
+                name="wf_jobs_numbers_are_integers",
+                condition=StoredAs("integer", "attempts", "not_before", "priority", "crashes"),
             ),
         ]
 

@@ -47,7 +47,7 @@ def age(ms: int) -> str:
 
 
 def relative(stamp: object, now: int) -> str:
-    if not isinstance(stamp, int | float):  # SQLite lets a plain INSERT put text in any column.
+    if not isinstance(stamp, int | float):  # SQLite lets plain SQL put text in an unchecked column.
         return _("never, as %r is not a time in milliseconds") % stamp
     if stamp > now:
         return _("in %s") % age(int(stamp - now))

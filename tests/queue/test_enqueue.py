@@ -143,3 +143,14 @@ def test_a_failed_insert_dooms_the_transaction_even_if_it_is_caught(send):
         with connection.execute_wrapper(refuse), pytest.raises(IntegrityError):
             send.enqueue("a")
         assert transaction.get_rollback()
+
+
+@pytest.mark.parametrize(
+    "values", ["'mail', 0, ''", "'mail', '2026-01-01 10:00:00', 0", "x'6d', 0, 0", "'mail', 0.5, 0"]
+)
+@pytest.mark.skipif(connection.vendor != "sqlite", reason="The others convert or refuse these.")
+def test_a_plain_insert_of_the_wrong_type_is_refused(values):
+    with pytest.raises(IntegrityError, match="wf_jobs_n"), connection.cursor() as cursor:
+        cursor.execute(
+            f"INSERT INTO wf_jobs (kind, not_before, priority, payload) VALUES ({values}, '{{}}')"
+        )
