@@ -7,7 +7,7 @@ from typing import Any
 from porch_django import clock
 from porch_django.flags.overrides import override_flags
 from porch_django.models import Job, State
-from porch_django.queue import dialects, payloads, registry
+from porch_django.queue import dialects, names, payloads, registry
 from porch_django.queue.handlers import Handler
 from porch_django.queue.options import whole_number
 from porch_django.runner import inline
@@ -38,6 +38,8 @@ def enqueued(handler_or_kind: Handler[..., Any] | str) -> list[dict[str, Any]]:
     kind = getattr(handler_or_kind, "kind", handler_or_kind)
     if not isinstance(kind, str):
         raise TypeError(f"enqueued() takes a @job handler, a task or a kind, not {kind!r}.")
-    kinds = definition.kinds if (definition := registry.get(kind)) else [kind]
+    kinds = (
+        definition.kinds if (definition := registry.get(kind)) else [kind, names.task_kind(kind)]
+    )
     jobs = Job.objects.using(dialects.alias()).filter(state=State.WAITING, kind__in=kinds)
     return [payloads.decode(text) for text in jobs.order_by("pk").values_list("payload", flat=True)]

@@ -43,6 +43,7 @@ def test_enqueued_lists_a_tasks_calls():
     samples.echo.enqueue(1, b=2)
     samples.note.enqueue("other")
     assert enqueued(samples.echo) == [{"args": [1], "kwargs": {"b": 2}}]
+    assert enqueued(samples.echo.module_path) == enqueued(samples.echo)
 
 
 def test_higher_priorities_run_first():
