@@ -88,6 +88,11 @@ class ReadOnlyAdmin(PorchAdmin):
     def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return False
 
+    def lookup_allowed(self, lookup: str, value: str, request: Any = None) -> bool:
+        # PostgreSQL refuses a NUL. porch's own filters take one, and match nothing.
+        own = lookup in {getattr(spec, "parameter_name", None) for spec in self.list_filter}
+        return (own or "\0" not in value) and super().lookup_allowed(lookup, value, request)
+
     def get_changelist(self, request: HttpRequest, **kwargs: Any) -> Any:
         return internals.paged_by(paging.page_of, super().get_changelist(request, **kwargs))
 

@@ -76,21 +76,22 @@ class _NameFilter(admin.SimpleListFilter):
         newest = model_admin.model.objects.using(dialects.alias()).order_by("-pk")
         found = {*newest.values_list(self.parameter_name, flat=True)[:_SAMPLED_ROWS], *self.known()}
         # Django drops a filter that has no choices, and would then list every row.
-        found |= {self.value() or ""}
-        return sorted(((n, wording.name_of(n)) for n in found - {""}), key=lambda c: c[1].lower())
+        named = (n for n in {*found, self.value()} if n is not None)
+        return sorted(((n, wording.name_of(n) or "“”") for n in named), key=lambda c: c[1].lower())
 
     def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
-        if not (name := (self.value() or "").strip()):
+        if (typed := self.value()) is None:
             return queryset
+        name = typed.strip() or typed  # Plain SQL can store a blank name.
         if not name.isprintable():  # PostgreSQL refuses a NUL.
             return queryset.none()
-        named = self.matching(name)
+        named = self.matching(name, queryset.model.objects.using(queryset.db))
         if queryset.model is Job:
             staged = request.GET.keys() & {StateFilter.parameter_name, StuckFilter.parameter_name}
             named = dialects.current().by_name(named, alone=not staged)
         return queryset.filter(named)
 
-    def matching(self, name: str) -> Q:
+    def matching(self, name: str, rows: QuerySet[Any]) -> Q:
         raise NotImplementedError
 
 
@@ -101,7 +102,7 @@ class QueueFilter(_NameFilter):
     def known(self) -> set[str]:
         return {definition.options.queue for definition in registry.known().values()}
 
-    def matching(self, name: str) -> Q:
+    def matching(self, name: str, rows: QuerySet[Any]) -> Q:
         return in_queues([name])
 
 
@@ -112,8 +113,8 @@ class KindFilter(_NameFilter):
     def known(self) -> set[str]:
         return {definition.kind for definition in registry.known().values()}
 
-    def matching(self, name: str) -> Q:
-        return search.of_kind(name)
+    def matching(self, name: str, rows: QuerySet[Any]) -> Q:
+        return search.of_kind(name, rows)
 
 
 class DepthFilter(admin.SimpleListFilter):

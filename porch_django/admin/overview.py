@@ -84,7 +84,8 @@ class OverviewAdmin(base.SinglePageAdmin):
 
 
 def _retry_failed(request: HttpRequest, queue: str, kind: str) -> None:
-    lane = in_queues([names.check(queue, "queue name")]) & search.of_kind(names.check(kind, "kind"))
+    lane = in_queues([names.check(queue, "queue name")])
+    lane &= search.of_kind(names.check(kind, "kind"), all_jobs())
     jobs = all_jobs().filter(lane, state=State.FAILED)
     job_actions.RETRY.perform(request, jobs, f"state=failed&queue={queue}&kind={kind}")
 

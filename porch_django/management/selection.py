@@ -40,9 +40,11 @@ def filtered(options: Mapping[str, Any]) -> QuerySet[Job]:
         jobs = jobs.filter(in_queues(queues(options["queue"])))
     if options["kind"] is not None:
         try:
-            jobs = jobs.filter(search.of_kind(names.check(options["kind"].strip(), "kind")))
+            kind = names.check(options["kind"].strip(), "kind")
         except ValueError as error:
             raise CommandError(error) from None
+        preflight.require_tables()
+        jobs = jobs.filter(search.of_kind(kind, all_jobs()))
     return jobs
 
 

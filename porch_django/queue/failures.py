@@ -3,10 +3,10 @@
 import json
 import os
 import traceback
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass
 from itertools import dropwhile
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 E = TypeVar("E", bound=Exception)
 
@@ -71,12 +71,22 @@ def clip(text: str, limit: int) -> str:
 
 def load(stored: str | None) -> list[Failure]:
     """Oldest first. Keys that a later version added are passed over."""
-    names = [field.name for field in fields(Failure)]
     try:
-        return [Failure(*(entry[name] for name in names)) for entry in json.loads(stored or "[]")]
-    except (KeyError, TypeError, ValueError):
+        return [_read(entry) for entry in json.loads(stored or "[]")]
+    except (KeyError, RecursionError, TypeError, ValueError):
         # Written by hand. It must not stop the next failure from being recorded.
         return [Failure("builtins.ValueError", clip(str(stored), _MESSAGE_CHARS), "")]
+
+
+def _read(entry: Any) -> Failure:
+    texts = entry["error"], entry["message"], entry["traceback"]
+    attempt, at, runner_id = entry["attempt"], entry["at"], entry["runner_id"]
+    counts = all(type(n) is int and 0 <= n < 2**63 for n in (attempt, at, runner_id or 0))
+    if not (counts and all(isinstance(text, str) for text in texts)):
+        raise TypeError
+    # Only for its escapes: NUL and lone surrogates, which no page can show.
+    error, message, trace = (clip(text, len(text)) for text in texts)
+    return Failure(error, message, trace, attempt, at, runner_id)
 
 
 def append(stored: str | None, failure: Failure) -> str:

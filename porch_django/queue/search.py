@@ -3,15 +3,18 @@
 import json
 import re
 import unicodedata
+from dataclasses import fields
+from typing import Any
 
-from django.db.models import Count, F, Min, Q, QuerySet
-from django.db.models.functions import Lower
-from django.db.models.lookups import Contains
+from django.db.models import Count, F, Min, Q, QuerySet, TextField, Value
+from django.db.models.functions import Lower, Replace
+from django.db.models.lookups import Contains, IContains
 from django.utils.translation import gettext as _
 
 from porch_django.models import Job
-from porch_django.queue import names
+from porch_django.queue import names, registry
 from porch_django.queue.dialects.expressions import any_case
+from porch_django.queue.failures import Failure
 
 MAX_CHARS = 200
 MAX_WORDS = 10
@@ -48,10 +51,16 @@ def pinned(note: str) -> Q:
     )
 
 
-def of_kind(name: str) -> Q:
-    """Whatever the case, and a task by its own name too."""
-    name = name.strip()
-    return any_case("kind", [name, names.task_kind(name)])
+def of_kind(name: str, rows: QuerySet[Any]) -> Q:
+    """A task goes by its own name too. Case is ignored only if no kind is spelled just so.
+
+    To a runner "Mail" is not "mail", and discarding the one must spare the other.
+    """
+    spellings = [name.strip(), names.task_kind(name.strip())]
+    exact = Q(kind__in=spellings)
+    if any(map(registry.get, spellings)) or rows.filter(exact).exists():
+        return exact
+    return any_case("kind", spellings)
 
 
 def containing(text: str) -> Q:
@@ -64,14 +73,24 @@ def containing(text: str) -> Q:
     for word in words:
         anywhere = Q(Contains(Lower("kind"), word.lower()))
         for spelling in _spellings(word):
-            anywhere |= Q(payload__icontains=spelling) | Q(errors__icontains=spelling)
+            anywhere |= Q(payload__icontains=spelling) | _in_errors(spelling)
         # Lists show an argument as name=value.
         if (name := word.partition("=")[0]) != word and name.isidentifier():
             stored = json.dumps(word.partition("=")[2].rstrip(",").strip('"'))[1:-1]
             for colon in ('":', '": ', '":"', '": "'):
-                anywhere |= Q(payload__icontains=f"{name}{colon}{stored}")
+                anywhere |= Q(payload__icontains=f'"{name}{colon}{stored}')
         found &= anywhere
     return found
+
+
+def _in_errors(word: str) -> Q:
+    """The stored JSON also has keys, times and runners' ids, which a person never sees."""
+    if word.isascii() and word.isdecimal():
+        return Q(errors__contains=word) & Q(errors__regex=f"[^0-9]{word}[^0-9]")
+    shown: Any = F("errors")
+    for key in (field.name for field in fields(Failure) if word.lower() in field.name):
+        shown = Replace(shown, Value(f'"{key}":'), output_field=TextField())
+    return Q(IContains(shown, word))
 
 
 def _spellings(word: str) -> list[str]:

@@ -1,4 +1,5 @@
 import json
+import math
 import re
 from copy import deepcopy
 from decimal import Decimal
@@ -103,6 +104,32 @@ def test_search_finds_kind_payload_and_error_as_people_type_them(listed, typed):
     assert listed(q=typed) == {wanted.pk}
 
 
+@pytest.mark.parametrize("typed", ["order_id=7", "message", "8762"])
+def test_search_passes_over_longer_names_and_the_errors_bookkeeping(listed, typed):
+    failure = failures.Failure("builtins.OSError", "no route", "", 1, 1_787_620_000_000, 187_620)
+    rows.failed(payload='{"parent_order_id": 7}', errors=failures.append(None, failure))
+    wanted = rows.failed(message="Message 8762 bounced", payload='{"order_id": 7}')
+    assert listed(q=typed) - {8762} == {wanted.pk} - {8762}
+
+
+def test_a_kind_that_is_spelled_just_so_stands_for_no_other(listed):
+    small, capital = rows.waiting("ship"), rows.failed("Ship")
+    assert listed(kind="ship") == {small.pk}
+    assert listed(kind="Ship") == {capital.pk}
+    assert listed(kind="Ship", state="waiting") == set()
+    assert listed(kind="SHIP") == {small.pk, capital.pk}
+
+
+def test_a_blank_queue_is_a_name_like_any_other(listed):
+    blank, _ = rows.waiting(queue=""), rows.waiting()
+    assert listed(queue="") == {blank.pk}
+
+
+@pytest.mark.parametrize("address", ["job/?payload=%00", "keptresult/?status__exact=%00"])
+def test_a_nul_in_one_of_djangos_own_lookups_is_refused(admin_client, address):
+    assert admin_client.get(f"/admin/porch/{address}").status_code == 400
+
+
 def test_search_by_id(listed):
     wanted = rows.waiting()
     mentions_it = rows.waiting(payload=json.dumps({"parent": wanted.pk}))
@@ -171,10 +198,20 @@ def test_rows_written_by_hand_break_no_page(read, columns):
 def test_values_of_the_wrong_type_break_no_page(read):
     odd = rows.waiting()
     with connection.cursor() as cursor:
-        cursor.execute("UPDATE wf_jobs SET not_before = 'noon', payload = CAST(x'7bff' AS TEXT)")
+        cursor.execute("UPDATE wf_jobs SET enqueued_at = 'noon', payload = CAST(x'7bff' AS TEXT)")
     assert "Queues" in read("overview/")
-    for address in ("job/", f"job/{odd.pk}/change/"):
-        assert "is not a time in milliseconds" in read(address)
+    assert f"mail #{odd.pk}" in read("job/")
+    assert "is not a time in milliseconds" in read(f"job/{odd.pk}/change/")
+
+
+@pytest.mark.parametrize(
+    "odd", [{"error": None}, {"at": math.inf}, {"attempt": "1"}, {"message": "\ud800\0"}, None]
+)
+def test_errors_written_by_hand_break_no_page(read, odd):
+    [entry] = json.loads(rows.errors("boom"))
+    failed = rows.failed(errors=json.dumps([entry | odd]) if odd else "[" * 50_000)
+    for address in ("job/", f"job/{failed.pk}/change/"):
+        assert f"mail #{failed.pk}" in read(address)
 
 
 def test_html_in_stored_text_is_shown_as_text(admin_client, read):

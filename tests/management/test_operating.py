@@ -137,6 +137,12 @@ def test_a_mistyped_command_line_gets_one_line(capsys, monkeypatch, typed, messa
     assert ending.value.code
 
 
+def test_discard_spares_a_kind_that_differs_only_in_case():
+    healthy, _ = rows.waiting("confirm"), rows.waiting("Confirm")
+    porch("discard", "--kind", "Confirm", "--state", "waiting", "--noinput")
+    assert list(Job.objects.all()) == [healthy]
+
+
 def test_discard_spares_jobs_enqueued_while_it_asked(monkeypatch):
     rows.failed()
     monkeypatch.setattr("builtins.input", lambda question: rows.failed("newcomer") and " Yes")

@@ -180,4 +180,4 @@ def test_times_read_as_words(offset, text):
 def test_a_task_is_shown_and_found_by_its_own_name(name):
     row = Job.objects.create(kind=names.task_kind(name), payload="{}")
     assert wording.name_of(row.kind) == name
-    assert Job.objects.filter(search.of_kind(f" {name} ")).get() == row
+    assert Job.objects.filter(search.of_kind(f" {name} ", Job.objects.all())).get() == row
