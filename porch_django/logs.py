@@ -2,7 +2,8 @@
 
 import logging
 import threading
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 from porch_django.threads import in_thread
 
@@ -34,9 +35,14 @@ class Guarded(logging.Logger):
             logging.NullHandler().handleError(record)  # Prints both to stderr.
 
 
-def be_impatient() -> None:
-    """For a thread that others depend on: from now on, handlers run apart from it."""
-    _thread.impatient = True
+@contextmanager
+def impatiently() -> Iterator[None]:
+    """For code that others depend on: handlers run apart from its thread."""
+    before, _thread.impatient = getattr(_thread, "impatient", False), True
+    try:
+        yield
+    finally:
+        _thread.impatient = before
 
 
 class _OneLine(logging.Formatter):

@@ -80,8 +80,8 @@ class Engine:
     def poke(self, tip: str = "") -> None:
         self.actor.poke(tip)
 
+    @logs.impatiently()
     def _run(self) -> None:
-        logs.be_impatient()
         left_nothing = False
         try:
             # With one pass to make, dead runners' jobs have to be back before it starts.
@@ -108,6 +108,7 @@ class Engine:
             not self.pool.runs() and self._ended.wait(_LEAVING_SECONDS)
         )
 
+    @logs.impatiently()
     def stop_or_exit(self, grace: float) -> None:
         """Stop, and if jobs outlast `grace`, hand them back and end their code with the process."""
         if self.stop(grace):

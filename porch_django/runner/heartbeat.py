@@ -59,8 +59,8 @@ class Pulse:
         self._stopped.set()
         self._thread.join(timeout)
 
+    @logs.impatiently()
     def _run(self) -> None:
-        logs.be_impatient()
         self._watch.take_up()
         delay = 0.0
         while not self._stopped.wait(delay):

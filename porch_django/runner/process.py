@@ -28,6 +28,7 @@ _ENDED = 0
 NOTHING_DUE = 99
 
 
+@logs.impatiently()
 def serve(
     plan: Plan, *, supervisor: int | None = None, report: Callable[[int, int], None] | None = None
 ) -> None:

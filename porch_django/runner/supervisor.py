@@ -26,11 +26,9 @@ class Supervisor:
         self._children: list[BaseProcess] = []
         self._starts = [0.0] * count  # When each missing child is due.
 
+    @logs.impatiently()
     def run(self) -> None:
         logs.show_by_default()
-        for connection in connections.all(initialized_only=True):
-            connection.close()  # A child must inherit no socket.
-            internals.close_pool(connection)
         events = interrupts.listen_for(*process.STOP_SIGNALS, signal.SIGCHLD)
         while self._children or self._starts:
             self._start_due()
@@ -48,6 +46,10 @@ class Supervisor:
     def _start_due(self) -> None:
         for due in [due for due in self._starts if due <= time.monotonic()]:
             self._starts.remove(due)
+            # A child must inherit no socket, and a log handler may have opened one since the last.
+            for connection in connections.all():
+                connection.close()
+                internals.close_pool(connection)
             child = multiprocessing.get_context("fork").Process(
                 target=process.serve, args=[self._plan], kwargs={"supervisor": os.getpid()}
             )

@@ -32,3 +32,9 @@ INSTALLED_APPS = [
     "tests.faults.app.apps.FaultsConfig",
     *os.environ.get("FAULTS_APPS", "").split(),
 ]
+if handler := os.environ.get("FAULTS_LOG_HANDLER"):
+    LOGGING = {
+        "version": 1,
+        "handlers": {"own": {"class": f"tests.faults.app.handlers.{handler}"}},
+        "loggers": {"porch_django": {"handlers": ["own"], "level": "INFO"}},
+    }
