@@ -58,6 +58,7 @@ class Dispatcher:
         self._unknown: set[str] = set()
         self.moved = 0  # Jobs claimed or held back since the last look.
         self.met_limit = False  # Whether any of those has a limit.
+        self.held_back = False  # Whether any was, so that a review may be due before the next look.
 
     @property
     def has_lanes(self) -> bool:
@@ -68,7 +69,7 @@ class Dispatcher:
         survey = db.survey()
         if moved := self._bring_in(db, survey):
             survey = db.survey()
-        self._lanes, self.moved, self.met_limit = {}, 0, False
+        self._lanes, self.moved, self.met_limit, self.held_back = {}, 0, False, False
         for queue, kind in survey.lanes:
             if self._serves(queue) and (definition := self._find(kind)):
                 self._lanes.setdefault(queue, {})[kind] = definition
@@ -153,6 +154,7 @@ class Dispatcher:
                 raise
             claims, admission.held = [], 0
         self.moved += admission.held
+        self.held_back |= bool(admission.held)
         if len(claims) < count and not admission.held:
             del kinds[lane[1]]
         return claims

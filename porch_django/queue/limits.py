@@ -138,6 +138,18 @@ def new_turn(db: Dialect, claim: Claim, leeway: float) -> float:
     return (turn - now) / 1000
 
 
+def renew_turn(db: Dialect, claim: Claim) -> bool:
+    """Move a late job's turn to now, unless a later one has been taken. Inside a transaction."""
+    rate = claim.definition.options.rate
+    assert rate and claim.unused_turn
+    limit_id, taken = claim.unused_turn
+    decided_at, next_start = time.monotonic(), db.now() + _spacing_ms(rate)
+    pace = Limit.objects.using(db.alias).filter(pk=limit_id, next_start=taken)
+    if renewed := bool(pace.update(next_start=next_start)):
+        claim.unused_turn, claim.start_by = (limit_id, next_start), decided_at + _leeway(rate)
+    return renewed
+
+
 def _lock(db: Dialect, wanted: Iterable[Limit]) -> dict[int, Limit]:
     by_id = {limit.pk: limit for limit in wanted}
     # Always in order of id, so that runners can't deadlock.

@@ -202,6 +202,8 @@ class Actor:
             pressing = self._plan.once or self._dispatcher.met_limit
             wait = self._barren_wait or (0 if pressing else FOLLOW_UP_SECONDS)
             self._look_at = min(self._look_at, time.monotonic() + wait)
+        elif self._dispatcher.held_back:
+            self._look_at = min(self._look_at, time.monotonic() + FOLLOW_UP_SECONDS)
 
     def _release(self, db: Dialect, departure: Departure, keep: set[int]) -> bool:
         """End this runner's claims but for `keep`, and say whether all of them were."""

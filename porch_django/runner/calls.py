@@ -3,16 +3,18 @@
 import asyncio
 import inspect
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from asgiref.sync import async_to_sync
 from django.db import Error, transaction
 from django.db.transaction import TransactionManagementError
 
-from porch_django.queue import dialects, failures, payloads
-from porch_django.queue.claims import Ending, Outcome
+from porch_django.queue import dialects, failures, limits, payloads
+from porch_django.queue.claims import Claim, Ending, Outcome
 from porch_django.queue.control import Run
+from porch_django.queue.dialects.base import Dialect
 from porch_django.queue.failures import Cancelled
 from porch_django.queue.transitions import finish
 from porch_django.runner import forks
@@ -27,12 +29,17 @@ class NotItsFault(Exception):
     """The job's transaction could not begin, or lost to another."""
 
 
+class TooLate(Exception):
+    """The job missed its rate's turn."""
+
+
 class InDoubt(Exception):
     """The commit lost its connection, and may have gone through."""
 
 
 def call(run: Run, arguments: dict[str, Any], outcome: Outcome) -> None:
     definition = run.claim.definition
+    run.claim.unused_turn = None
     if definition.timeout:
         run.deadline = time.monotonic() + definition.timeout
     try:
@@ -99,7 +106,7 @@ def call_atomically(run: Run, arguments: dict[str, Any], outcome: Outcome, turn:
         turn.end()
 
     try:
-        with db.writing():
+        with _begun_in_time(db, run.claim):
             transaction.on_commit(committed, db.alias)
             stage = "handler"
             call(run, arguments, outcome)
@@ -122,3 +129,17 @@ def call_atomically(run: Run, arguments: dict[str, Any], outcome: Outcome, turn:
         if committer and not (committer is db.connection.connection and db.connection.is_usable()):
             raise InDoubt from error
         raise
+
+
+@contextmanager
+def _begun_in_time(db: Dialect, claim: Claim) -> Iterator[None]:
+    """The job's transaction. On SQLite, the wait to begin it can outlast a rate's turn."""
+    for _ in range(2):
+        with db.writing():
+            if not claim.unused_turn or time.monotonic() <= claim.start_by:
+                yield
+                return
+            # Committed by itself, since the handler may roll back.
+            if not limits.renew_turn(db, claim):
+                break
+    raise TooLate

@@ -40,6 +40,8 @@ class Executor:
         if internals.has_receivers(signals.job_started):
             with self._turn.set_aside():
                 self._announce(signals.job_started, run)
+                # Or slow receivers would make a job miss every turn of a fast rate.
+                run.claim.start_by += time.monotonic() - run.began
         try:
             self._attempt(run, outcome)
         except BaseException as error:
@@ -52,7 +54,6 @@ class Executor:
         return outcome
 
     def _attempt(self, run: Run, outcome: Outcome) -> None:
-        run.claim.unused_turn = None
         try:
             arguments = payloads.decode(run.claim.payload)
             if run.claim.definition.options.atomic:
@@ -88,6 +89,8 @@ class Executor:
             finish.log_refusal([claim])
         elif isinstance(error, Snooze):
             outcome.ending, outcome.delay = Ending.SNOOZED, error.seconds
+        elif isinstance(error, calls.TooLate):
+            outcome.ending = Ending.UNSTARTED
         elif isinstance(error, calls.NotItsFault):
             outcome.ending, outcome.delay = Ending.UNSTARTED, _UNREACHABLE_SECONDS
             logger.warning("%s will run again, with no attempt spent: %r", claim, error.__cause__)

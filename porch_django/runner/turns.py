@@ -10,7 +10,7 @@ from typing import NamedTuple
 class _Rhythm(NamedTuple):
     """How often a runner that has been holding the lock leaves it free, and for how long.
 
-    Periods follow the wall clock, so that all the runners of a host pause together.
+    Periods follow the wall clock, so that the pauses of a host's runners can coincide.
     """
 
     period: float
@@ -22,6 +22,7 @@ _ALONE = _Rhythm(2, 0.105)
 _IN_COMPANY = _Rhythm(0.125, 0.027)
 _COMPANY_SECONDS = 5
 _GREEDY_SHARE = 0.6
+_RETURN_SECONDS = 5
 
 
 class Turns:
@@ -82,15 +83,13 @@ class Turn:
     def __init__(self, turns: Turns, *, urgent: bool = False) -> None:
         self._turns = turns
         self._urgent = urgent
-        self._patience = 0.0
         self._held = False
 
     def take(self, timeout: float) -> None:
         if self._turns.needed:
-            asked = time.monotonic()
             if not self._turns.take(timeout, urgent=self._urgent):
                 raise NoTurn
-            self._held, self._patience = True, timeout - (time.monotonic() - asked)
+            self._held = True
 
     def end(self) -> None:
         if self._held:
@@ -99,9 +98,9 @@ class Turn:
 
     @contextmanager
     def set_aside(self) -> Iterator[None]:
-        """Afterwards it waits for what is left of the first timeout, and may raise `NoTurn`."""
+        """Afterwards it queues for the turn again, and may raise `NoTurn`."""
         held = self._held
         self.end()
         yield
         if held:
-            self.take(self._patience)
+            self.take(_RETURN_SECONDS)

@@ -5,15 +5,14 @@ import time
 import pytest
 from django.db import connection, transaction
 
-from porch_django.jobs import Rate, Snooze, current, enqueue, job
-from porch_django.models import Heartbeat, Job, Limit, Rollup
+from porch_django.jobs import Snooze, current, enqueue, job
+from porch_django.models import Heartbeat, Job, Rollup
 from porch_django.queue import dialects, failures
 from porch_django.queue.dispatch import Dispatcher
 from porch_django.queue.transitions import actions
 from porch_django.runner import inbox
 from porch_django.runner.engine import Engine
 from porch_django.runner.plan import Plan
-from porch_django.runner.pool import Pool
 from tests.app.models import Note
 from tests.waiting import wait_for
 
@@ -278,22 +277,3 @@ def test_a_poke_in_the_middle_of_a_step_is_answered_with_no_wait(transactional_d
     # This is asked after the step has looked.
     monkeypatch.setattr(actor, "_has_had_enough", lambda: actor.poke("default a"))
     assert actor._step(dialects.current()) == 0
-
-
-def test_a_job_that_is_handed_back_unstarted_keeps_its_rates_turn(start_runner, monkeypatch):
-    submit, submitted, runs = Pool.submit, [], []
-
-    def too_late_at_first(pool, claims):
-        if claims and not submitted:
-            claims[0].start_by = 0
-        submitted.extend(claims)
-        submit(pool, claims)
-
-    monkeypatch.setattr(Pool, "submit", too_late_at_first)
-    job("daily", rate=Rate(1, per=86_400))(lambda n: runs.append(n)).enqueue_many(
-        [{"n": 1}, {"n": 2}]
-    )
-    start_runner()
-    wait_for(lambda: Job.objects.count() == 1)
-    assert runs == [1]
-    assert Limit.objects.get().next_start > dialects.current().now() + 86_000_000

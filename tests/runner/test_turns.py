@@ -1,3 +1,4 @@
+import threading
 from types import SimpleNamespace
 
 import pytest
@@ -35,7 +36,8 @@ def test_pauses_are_short_and_frequent_while_someone_writes_in_them(monkeypatch)
     assert [at for at in slept if at > 11] == [12, 14, 16, 18]
 
 
-def test_a_turn_that_was_set_aside_is_not_waited_for_past_its_timeout():
+def test_a_turn_that_was_set_aside_is_not_waited_for_without_end(monkeypatch):
+    monkeypatch.setattr(turns, "_RETURN_SECONDS", 0)
     gate = turns.Turns(True, lambda: 1)
     turn = turns.Turn(gate)
     turn.take(0)
@@ -50,3 +52,13 @@ def test_a_turn_that_is_taken_cannot_be_taken():
     assert [gate.take(0), gate.take(0, urgent=True), gate.take(0)] == [True, False, False]
     gate.give_back()
     assert gate.take(0)
+
+
+def test_a_turn_that_was_set_aside_is_waited_for_though_it_was_taken_at_the_last_moment():
+    gate = turns.Turns(True, lambda: 1)
+    turn = turns.Turn(gate)
+    turn.take(0)
+    with turn.set_aside():
+        assert gate.take(0)
+        threading.Timer(0.02, gate.give_back).start()
+    assert not gate.take(0)
