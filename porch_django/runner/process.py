@@ -44,13 +44,18 @@ def serve(
         signal.pthread_sigmask(signal.SIG_UNBLOCK, numbers)
     connections.close_all()  # This thread only waits from here on.
     engine = Engine(plan, on_end=lambda: events.put(_ENDED))
+
+    def put_off_alarm(seconds: float) -> None:
+        # A handler that keeps the GIL stops this thread and the heartbeat. Its job is about to
+        # be taken over, and nothing else could enforce a timeout or follow the supervisor out.
+        if supervisor:
+            signal.setitimer(signal.ITIMER_REAL, conf.get().lease + seconds)
+
+    put_off_alarm(_POLL_SECONDS)  # The first job may begin before `start` returns.
     engine.start()
     deadline = math.inf
     while time.monotonic() < deadline:
-        if supervisor:
-            # A handler that keeps the GIL stops this loop and the heartbeat. Its job is about to
-            # be taken over, and nothing else could enforce a timeout or follow the supervisor out.
-            signal.setitimer(signal.ITIMER_REAL, conf.get().lease + _POLL_SECONDS)
+        put_off_alarm(_POLL_SECONDS)
         event = None
         with suppress(queue.Empty):
             event = events.get(timeout=max(min(_POLL_SECONDS, deadline - time.monotonic()), 0))
@@ -71,9 +76,8 @@ def serve(
             engine.begin_stop()
         if overdue and len(overdue) == len(engine.pool.runs()):
             break
-    if supervisor:
-        # A thread that a handler left behind must not keep the process from being replaced.
-        signal.setitimer(signal.ITIMER_REAL, conf.get().lease + _EXIT_SECONDS)
+    # A thread that a handler left behind must not keep the process from being replaced.
+    put_off_alarm(_EXIT_SECONDS)
     engine.stop_or_exit(0)
     if not supervisor:  # Whose own signal may still be on its way.
         interrupts.stop_listening()

@@ -62,6 +62,13 @@ def test_a_process_whose_handler_lets_no_other_thread_run_is_replaced(site):
     wait_for(lambda: not is_running(stuck), what="the process to be replaced")
 
 
+def test_a_process_that_stands_still_as_its_runner_starts_is_replaced(site):
+    supervisor = site.runner(
+        "--processes", 1, env={"FAULTS_ENDLESS_START": "1"}, LEASE=1, SHUTDOWN_GRACE=0
+    )
+    supervisor.wait_for_log("stood still")
+
+
 def test_children_do_not_outlive_a_killed_supervisor(site):
     supervisor = site.runner("--processes", 2, SHUTDOWN_GRACE=NEVER)
     children = pids(2)

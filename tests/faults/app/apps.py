@@ -9,6 +9,7 @@ from django.apps import AppConfig
 from django.conf import settings
 from django.db.backends.signals import connection_created
 from django.utils import timezone
+from django.utils.module_loading import import_string
 
 from porch_django import clock
 from tests.faults.app.journal import record
@@ -59,4 +60,6 @@ class FaultsConfig(AppConfig):
             clock.shift_ms = SharedShift()
         if skew := os.environ.get("FAULTS_SKEW"):
             skew_host_clock(int(skew))
+        if os.environ.get("FAULTS_ENDLESS_START"):
+            import_string("porch_django.runner.engine.Engine").start = lambda _: time.sleep(3600)
         connection_created.connect(wrap_queries)
