@@ -3,7 +3,7 @@
 import secrets
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 from django.db import connections, models, router, transaction
 from django.db.models.functions import Lower
@@ -15,6 +15,7 @@ from porch_django.models.columns import NameField
 from porch_django.models.flag_state import MAX_NAME, FlagState, clean_name, is_clean_name
 
 Changes = dict[str, tuple[FlagState | None, FlagState | None]]  # name: (before, after)
+_F = TypeVar("_F", bound="Flag")
 
 # Sent inside the writer's transaction, with `changes`, and `raw` for a fixture.
 flags_written = Signal()
@@ -37,7 +38,7 @@ class FlagNameField(NameField):
         return value and value.strip().lower()
 
 
-class FlagQuerySet(models.QuerySet["Flag"]):
+class FlagQuerySet(models.QuerySet[_F]):
     def states(self) -> dict[str, FlagState]:
         rows: Any = self.values_list("name", "on", "percent", "actors", "segments")
         return {name: FlagState.of(*columns) for name, *columns in rows if is_clean_name(name)}
@@ -55,14 +56,14 @@ class FlagQuerySet(models.QuerySet["Flag"]):
     # As on Django's own: templates can't call them, and the manager has no `delete`.
     update.alters_data = delete.alters_data = delete.queryset_only = True  # type: ignore[attr-defined]
 
-    def bulk_create(self, objs: Iterable["Flag"], *args: Any, **kwargs: Any) -> list["Flag"]:
+    def bulk_create(self, objs: Iterable[_F], *args: Any, **kwargs: Any) -> list[_F]:
         rows = list(objs)
         with watching(self.db, [row.pk for row in rows], [row.name for row in rows]):
             return super().bulk_create(rows, *args, **kwargs)
 
 
 class FlagManager(models.Manager["Flag"]):
-    def get_queryset(self) -> FlagQuerySet:
+    def get_queryset(self) -> FlagQuerySet["Flag"]:
         # Never a replica, whose lag would be kept in the map as the truth.
         return FlagQuerySet(self.model, using=self.db)
 
@@ -154,7 +155,8 @@ class Watch:
     def __init__(self, alias: str, pks: Iterable[Any], names: Iterable[str]) -> None:
         self._alias = alias
         named = models.Q(name__in=[clean_name(name) for name in names])
-        self._rows = FlagQuerySet(Flag, using=alias).filter(named | models.Q(pk__in=list(pks)))
+        flags: FlagQuerySet[Flag] = FlagQuerySet(Flag, using=alias)
+        self._rows = flags.filter(named | models.Q(pk__in=list(pks)))
         self._before = self._rows.select_for_update().order_by("pk").states()
 
     def report(self, *, raw: bool = False) -> None:
