@@ -10,8 +10,8 @@ import pytest
 from django.core.management import call_command
 from django.db import connection
 
-from porch_django import flags
-from porch_django.jobs import Concurrency, Rate, current, job, result
+from porch_django import flags, jobs
+from porch_django.jobs import Concurrency, Failure, Rate, current, job, result
 from porch_django.models import FlagChange, Heartbeat, Job, Limit, Rollup, Schedule
 from porch_django.queue.transitions import actions
 from porch_django.testing import drain, enqueued
@@ -152,3 +152,8 @@ def test_the_admin_shows_it_all(ran, admin_client):
         "flag/": "12.5%",
     }.items():
         assert text in admin_client.get(f"/admin/porch/{page}", follow=True).text, page
+
+
+def test_porchs_own_errors_are_stored_under_their_public_names():
+    for name in ("BadPayload", "Cancelled", "Crashed", "GiveUp"):
+        assert Failure.of(getattr(jobs, name)()).error == f"porch_django.jobs.{name}"
