@@ -11,7 +11,7 @@ from porch_django.queue import failures, limits, registry
 from porch_django.queue.claims import Claim
 from porch_django.queue.definition import Definition
 from porch_django.queue.dialects.base import MAX_IDS, MAX_LANES, Dialect, Lane, Survey
-from porch_django.queue.transitions import start
+from porch_django.queue.transitions import merge, start
 from porch_django.wake import pokes
 
 logger = logs.Guarded(__name__)
@@ -139,7 +139,7 @@ class Dispatcher:
         for claim in claims:
             claim.queue = queue
         claims.sort(key=lambda claim: (-claim.priority, claim.id))
-        return start.merge_twins(db, claims)
+        return merge.merge_duplicates(db, claims)
 
     def _admit(self, db: Dialect, lane: Lane, count: int) -> list[Claim]:
         kinds, self.met_limit = self._lanes[lane[0]], True

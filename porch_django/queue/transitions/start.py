@@ -1,8 +1,8 @@
-"""From waiting to running: coming due, being held by a limit, being claimed, merging twins."""
+"""From waiting to running: coming due, being held by a limit, being claimed."""
 
 from collections.abc import Mapping, Sequence
 
-from porch_django.queue import payloads, registry
+from porch_django.queue import registry
 from porch_django.queue.claims import Claim, new_token
 from porch_django.queue.dialects.base import IN_ORDER, MAX_IDS, SCHEDULED, Dialect, Lane, Sql
 
@@ -49,40 +49,6 @@ def let_go(db: Dialect, limit_id: int, lane: Lane, count: int) -> int:
         f"AND queue = %s AND kind = %s {IN_ORDER} LIMIT {count:d}"
     )
     return db.update(db.lock_ids(db.by_claim, held, lane), {"limit_id": 0, "due_at": db.clock()})
-
-
-def merge_twins(db: Dialect, claims: list[Claim]) -> list[Claim]:
-    """Keep the first claim of each unique key, and delete the due twins that it stands for.
-
-    Each of them committed before this run starts, so the run sees whatever they were about.
-    """
-    first: dict[str, Claim] = {}
-    twins = {
-        c
-        for c in claims
-        if c.unique_key and _fits(c) and first.setdefault(c.unique_key, c) is not c
-    }
-    if not first:
-        return claims
-    with db.writing():
-        for twin in twins:
-            db.delete([twin.id], f"claim = {twin.token:d}")
-        due = (
-            f"unique_key IN ({', '.join(['%s'] * len(first))}) "
-            f"AND state = 'waiting' AND not_before <= {db.clock()} LIMIT {MAX_IDS}"
-        )
-        while db.delete(db.lock_ids(db.by_unique_key, due, list(first))) == MAX_IDS:
-            pass
-    return [claim for claim in claims if claim not in twins]
-
-
-def _fits(claim: Claim) -> bool:
-    """A job whose arguments its handler would refuse can't stand for another."""
-    try:
-        claim.definition.check_arguments(payloads.decode(claim.payload))
-    except (TypeError, payloads.BadPayload):
-        return False
-    return True
 
 
 def mark_alone(db: Dialect, claim: Claim) -> bool:
