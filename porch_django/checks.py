@@ -10,12 +10,15 @@ from django.core.management import get_commands
 from django.db import DEFAULT_DB_ALIAS, connections, router
 
 from porch_django import conf, internals
+from porch_django.cache.checks import check_per_process_use
 from porch_django.queue import dialects
 
 _SQLITE_OPTIONS = (
     '"transaction_mode": "IMMEDIATE", "timeout": 20, "init_command": "PRAGMA journal_mode=WAL"'
 )
 _JOB_TABLES = ("Job", "Heartbeat", "KeptResult", "Limit", "Pause", "Rollup", "Schedule")
+
+checks.register(check_per_process_use, "porch", checks.Tags.caches)
 
 
 @checks.register("porch")

@@ -3,30 +3,38 @@
 import inspect
 import pickle
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
+from functools import partial
 from math import floor
 from typing import Any, TypeVar
 
 from asgiref.sync import sync_to_async
-from django.core.cache.backends.base import DEFAULT_TIMEOUT, BaseCache
+from django.core.cache.backends.base import DEFAULT_TIMEOUT, BaseCache, default_key_func
+from django.core.cache.backends.locmem import LocMemCache
 from django.core.exceptions import SynchronousOnlyOperation
 
-from porch_django.cache import flights, options
+from porch_django.cache import options
 from porch_django.cache.entries import Entry, Timeout, expiry, pack, unpack
+from porch_django.cache.stampede import Computation
 from porch_django.cache.store import Stats, store_at
 
 T = TypeVar("T")
 
 _LONGEST_PORTABLE_KEY = 250
+_PLAIN_TYPES = frozenset({str, int})  # Unlike a lazy object, they always give the same text.
 
 
-class FifoCache(BaseCache):
-    """Holds only settings. The entries belong to the LOCATION, so an instance is cheap."""
+class FifoCache(LocMemCache):
+    """Holds only settings. The entries belong to the LOCATION, so an instance is cheap.
+
+    It uses none of `LocMemCache`'s code. It is a subclass because that is how other packages, such
+    as django-constance, recognise a cache that is not shared between processes.
+    """
 
     def __init__(self, location: str, params: dict[str, Any]) -> None:
-        self._entry_limit, self._byte_limit = options.limits(params)
+        self._entry_limit, self._byte_limit = self._limits = options.limits(params)
         timeout = options.default_timeout(params)
-        super().__init__(params)
+        BaseCache.__init__(self, params)
         self.default_timeout = timeout
         self._store = store_at(location)
         kind = type(self)
@@ -34,13 +42,27 @@ class FifoCache(BaseCache):
             kind.make_key is not BaseCache.make_key
             or kind.validate_key is not BaseCache.validate_key
         )
+        # Most keys are this text and then the caller's. Making it for each costs a sixth of a hit.
+        self._key_start = ""
+        self._start_prefix = self._start_version = object()
+        if not self._has_key_hooks and {type(self.key_prefix), type(self.version)} <= _PLAIN_TYPES:
+            self._key_start = default_key_func("", self.key_prefix, self.version)
+            self._start_prefix, self._start_version = self.key_prefix, self.version
 
     def make_and_validate_key(self, key: Any, version: int | None = None) -> str:
-        if self._has_key_hooks:
+        if (
+            version is None
+            and type(key) is str
+            # These three are public attributes, and may be changed at any time.
+            and self.key_func is default_key_func
+            and self.key_prefix is self._start_prefix
+            and self.version is self._start_version
+        ):
+            made = self._key_start + key
+        elif self._has_key_hooks:
             return super().make_and_validate_key(key, version)
-        made: str = self.key_func(
-            key, self.key_prefix, self.version if version is None else version
-        )
+        else:
+            made = self.key_func(key, self.key_prefix, self.version if version is None else version)
         # Django's check costs more than a whole read, so it sees only keys that could fail it.
         if len(made) > _LONGEST_PORTABLE_KEY or " " in made or not made.isprintable():
             self.validate_key(made)
@@ -106,6 +128,8 @@ class FifoCache(BaseCache):
     ) -> bool:
         key, now = self.make_and_validate_key(key, version), _now()
         gone_at = self._expiry(now, timeout)
+        if gone_at <= now:
+            return self._store.remove(key, now)
         while old := self._store.find(key, now):
             if self._swap(key, old, (old[0], old[1], old[2], gone_at), now):
                 return True
@@ -119,20 +143,28 @@ class FifoCache(BaseCache):
                 return value
         raise ValueError(f"Key '{key}' not found")
 
+    def incr_version(self, key: Any, delta: int = 1, version: int | None = None) -> int:
+        version, now = self.version if version is None else version, _now()
+        old, new = (self.make_and_validate_key(key, v) for v in (version, version + delta))
+        if not self._store.move(old, new, self._expiry(now, DEFAULT_TIMEOUT), now, self._limits):
+            raise ValueError(f"Key '{key}' not found")
+        return version + delta
+
     def get_or_set(
         self, key: Any, default: Any, timeout: Timeout = DEFAULT_TIMEOUT, version: int | None = None
     ) -> Any:
         key, store = self.make_and_validate_key(key, version), self._store
         if entry := store.read(key, _now()):
             return unpack(entry)
-        if not callable(default):
-            return unpack(self._settle(key, default, timeout))
 
-        def compute() -> Entry:
+        def compute(computation: Computation) -> Entry:
             # Another leader may have come and gone since the miss.
-            return store.find(key, _now()) or self._settle(key, default(), timeout)
+            return store.find(key, _now()) or self._put_computed(
+                computation, default() if callable(default) else default, timeout
+            )
 
-        return unpack(flights.once((store, key), compute))
+        # A plain value can go out of date too: pickling a QuerySet runs its query.
+        return unpack(store.computations.run(key, compute, wait=callable(default)))
 
     def delete(self, key: Any, version: int | None = None) -> bool:
         return self._store.remove(self.make_and_validate_key(key, version), _now())
@@ -148,74 +180,91 @@ class FifoCache(BaseCache):
         return expiry(now_ms, self.default_timeout if timeout is DEFAULT_TIMEOUT else timeout)
 
     def _swap(self, key: str, old: Entry | None, new: Entry, now_ms: float) -> bool:
-        return self._store.swap(key, old, new, now_ms, (self._entry_limit, self._byte_limit))
+        return self._store.swap(key, old, new, now_ms, self._limits)
 
-    def _settle(self, key: str, value: Any, timeout: Timeout) -> Entry:
-        """Add the value. One that was set meanwhile is newer, and wins."""
+    def _put_computed(self, computation: Computation, value: Any, timeout: Timeout) -> Entry:
         now = _now()
         entry = pack(value, self._expiry(now, timeout))
-        return entry if self._swap(key, None, entry, now) else self._store.find(key, now) or entry
+        return self._store.put_computed(computation, entry, now, self._limits)
 
-    # Django's async forms hop to a thread, which costs a hundred times the work done there.
+    def _call(self, keys: Iterable[Any], method: Callable[..., T], *args: Any) -> Awaitable[T]:
+        """Call a sync method that makes these keys, from async code.
+
+        Django's backends hop to the request's thread, which costs a hundred times the work done
+        there. But a project's own code may need that thread: django-tenants' key function reads
+        its connection, and in the event loop would give every tenant the same keys.
+        """
+        if (
+            type(self) is FifoCache
+            and self.key_func is default_key_func
+            and _PLAIN_TYPES.issuperset(map(type, (self.key_prefix, self.version, *keys)))
+        ):
+            return _inline(method, *args)
+        return sync_to_async(method)(*args)
 
     async def aget(self, key: Any, default: Any = None, version: int | None = None) -> Any:
-        return await _inline(self.get, key, default, version)
+        return await self._call([key], self.get, key, default, version)
 
     async def aget_many(self, keys: Iterable[Any], version: int | None = None) -> dict[Any, Any]:
-        return await _inline(self.get_many, await _inline(list, keys), version)
+        listed: list[Any] = await _inline(list, keys)
+        return await self._call(listed, self.get_many, listed, version)
 
     async def ahas_key(self, key: Any, version: int | None = None) -> bool:
-        return await _inline(self.has_key, key, version)
+        return await self._call([key], self.has_key, key, version)
 
     async def aset(
         self, key: Any, value: Any, timeout: Timeout = DEFAULT_TIMEOUT, version: int | None = None
     ) -> None:
-        await _inline(self.set, key, value, timeout, version)
+        await self._call([key], self.set, key, value, timeout, version)
 
     async def aset_many(
         self, data: dict[Any, Any], timeout: Timeout = DEFAULT_TIMEOUT, version: int | None = None
     ) -> list[Any]:
-        return await _inline(self.set_many, data, timeout, version)
+        return await self._call(data, self.set_many, data, timeout, version)
 
     async def aadd(
         self, key: Any, value: Any, timeout: Timeout = DEFAULT_TIMEOUT, version: int | None = None
     ) -> bool:
-        return await _inline(self.add, key, value, timeout, version)
+        return await self._call([key], self.add, key, value, timeout, version)
 
     async def atouch(
         self, key: Any, timeout: Timeout = DEFAULT_TIMEOUT, version: int | None = None
     ) -> bool:
-        return await _inline(self.touch, key, timeout, version)
+        return await self._call([key], self.touch, key, timeout, version)
 
     async def aincr(self, key: Any, delta: int = 1, version: int | None = None) -> int:
-        return await _inline(self.incr, key, delta, version)
+        return await self._call([key], self.incr, key, delta, version)
+
+    async def aincr_version(self, key: Any, delta: int = 1, version: int | None = None) -> int:
+        return await self._call([key], self.incr_version, key, delta, version)
 
     async def aget_or_set(
         self, key: Any, default: Any, timeout: Timeout = DEFAULT_TIMEOUT, version: int | None = None
     ) -> Any:
-        key, store = await _inline(self.make_and_validate_key, key, version), self._store
+        key = await self._call([key], self.make_and_validate_key, key, version)
+        store = self._store
 
-        async def compute() -> Entry:
+        async def compute(computation: Computation) -> Entry:
             if entry := store.find(key, _now()):
                 return entry
             value = default() if callable(default) else default
             if inspect.isawaitable(value):
                 value = await value
-            return await _inline(self._settle, key, value, timeout)
+            return await _inline(self._put_computed, computation, value, timeout)
 
         entry = store.read(key, _now())
         if entry is None:
-            entry = await (flights.aonce((store, key), compute) if callable(default) else compute())
+            entry = await store.computations.arun(key, compute, wait=callable(default))
         return await _inline(unpack, entry)
 
     async def adelete(self, key: Any, version: int | None = None) -> bool:
-        return await _inline(self.delete, key, version)
+        return await self._call([key], self.delete, key, version)
 
     async def aclear(self) -> None:
-        self.clear()
+        await self._call([], self.clear)
 
     async def aclose(self, **kwargs: Any) -> None:
-        self.close(**kwargs)
+        await self._call([], partial(self.close, **kwargs))
 
 
 def _now() -> float:

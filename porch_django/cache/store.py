@@ -5,6 +5,7 @@ from collections import OrderedDict
 from typing import TypedDict
 
 from porch_django.cache.entries import Entry
+from porch_django.cache.stampede import Computation, Computations
 from porch_django.threads import at_fork
 
 # Writers hold it, for a few dict operations and never around a caller's code. Readers take none.
@@ -23,12 +24,16 @@ class Stats(TypedDict):
 
 
 class Store:
-    """Limits come with each write, since aliases that share a LOCATION may differ in them."""
+    """Every write and removal detaches the key's computations, under the lock.
 
-    __slots__ = ("bytes", "entries", "evictions", "hits", "misses")
+    Limits come with each write, since aliases that share a LOCATION may differ in them.
+    """
+
+    __slots__ = ("bytes", "computations", "entries", "evictions", "hits", "misses")
 
     def __init__(self) -> None:
         self.entries: OrderedDict[str, Entry] = OrderedDict()
+        self.computations = Computations()
         self.bytes = self.hits = self.misses = self.evictions = 0
 
     def find(self, key: str, now_ms: float) -> Entry | None:
@@ -59,6 +64,8 @@ class Store:
         try:
             # `with` would add a tenth to a write. Inside `try`, a signal cannot leak the lock.
             _lock.acquire()
+            if self.computations.attached:
+                self.computations.detach(key)
             if entries.setdefault(key, entry) is not entry:
                 self._overwrite(key, entry, now_ms, max_entries, max_bytes)
                 return
@@ -92,9 +99,31 @@ class Store:
             self.put(key, new, now_ms, limits[0], limits[1])
         return True
 
+    def put_computed(
+        self, computation: Computation, entry: Entry, now_ms: float, limits: tuple[int, int]
+    ) -> Entry:
+        """Store the entry unless it is out of date. Returns the key's live entry, or else this."""
+        with _lock:
+            live = self.find(computation.key, now_ms)
+            if live is None and self.computations.is_attached(computation):
+                self.put(computation.key, entry, now_ms, limits[0], limits[1])
+        return live or entry
+
+    def move(
+        self, key: str, new_key: str, gone_at: float, now_ms: float, limits: tuple[int, int]
+    ) -> bool:
+        """Give the key's entry another key and expiry, as one atomic step. Whether it had one."""
+        with _lock:
+            old = self.read(key, now_ms)
+            self.remove(key, now_ms)
+            if old:
+                self.put(new_key, (old[0], old[1], old[2], gone_at), now_ms, limits[0], limits[1])
+        return old is not None
+
     def remove(self, key: str, now_ms: float) -> bool:
         """Whether the key was live."""
         with _lock:
+            self.computations.detach(key)
             entry = self.entries.pop(key, None)
             if entry is None:
                 return False
@@ -102,10 +131,10 @@ class Store:
         return now_ms < entry[3]
 
     def clear(self) -> None:
-        if self.entries:
-            with _lock:
-                self.entries.clear()
-                self.bytes = 0
+        with _lock:
+            self.computations.detach_all()
+            self.entries.clear()
+            self.bytes = 0
 
     def stats(self) -> Stats:
         with _lock:

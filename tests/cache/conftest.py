@@ -1,9 +1,11 @@
 import time
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from porch_django.cache import FifoCache
+from porch_django.cache.stampede import Computations
 
 
 @pytest.fixture
@@ -21,6 +23,26 @@ def make():
 @pytest.fixture
 def cache(make):
     return make()
+
+
+@pytest.fixture
+def pool():
+    with ThreadPoolExecutor(20) as executor:
+        yield executor
+
+
+@pytest.fixture
+def waiters(monkeypatch):
+    """Grows by one each time that a caller starts to wait."""
+    seen, join = [], Computations._join
+
+    def spy(*args, **kwargs):
+        if joined := join(*args, **kwargs):
+            seen.append(joined)
+        return joined
+
+    monkeypatch.setattr(Computations, "_join", spy)
+    return seen
 
 
 @pytest.fixture

@@ -134,14 +134,15 @@ def test_async_forms_can_store_a_queryset(cache):
     assert [list(cache.get(key)) for key in "abcd"] == [[group]] * 4
 
 
-def test_async_forms_stay_in_the_event_loop(make):
+def test_async_forms_with_plain_keys_stay_in_the_event_loop(cache):
     threads = set()
 
-    def key_function(key, prefix, version):
-        threads.add(threading.current_thread())
-        return key
+    class Value:
+        def __reduce__(self):
+            threads.add(threading.current_thread())
+            return list, ()
 
-    asyncio.run(make({"KEY_FUNCTION": key_function}).aget("k"))
+    asyncio.run(cache.aset("k", Value()))
     assert threads == {threading.current_thread()}
 
 
@@ -152,6 +153,17 @@ def test_entries_are_shared_by_location_and_parted_by_prefix_and_version(make):
     assert make({"VERSION": 2}).get("k") is None
     assert make({"VERSION": 2}).get("k", version=1) == "v"
     assert FifoCache("elsewhere", {}).get("k") is None
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("key_prefix", "p"), ("version", 2), ("version", True), ("key_func", lambda *parts: "same")],
+)
+def test_key_settings_can_change_on_a_live_backend(make, name, value):
+    cache, reference = make(), make(backend=LocMemCache)
+    for backend in (cache, reference):
+        setattr(backend, name, value)
+    assert cache.make_and_validate_key("k") == reference.make_and_validate_key("k") != ":1:k"
 
 
 def fold(key, prefix, version):

@@ -1,13 +1,18 @@
 """Random operations give the same answers from the cache and from a plain list."""
 
+import asyncio
 import math
+import queue
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from porch_django.cache import FifoCache
+from porch_django.cache.stampede import Computations
 
 MAX_ENTRIES, MAX_BYTES = 3, 10
 KEYS = "abcde"
@@ -93,3 +98,110 @@ def test_the_cache_agrees_with_the_model(steps):
                 "entries": len(model.rows),
                 "bytes": model.size(),
             }
+
+
+class RacingModel(Model):
+    """Adds `get_or_set` in two steps, so that other calls can come between them."""
+
+    def __init__(self):
+        super().__init__()
+        self.leaders = {}  # For each key, the caller whose value is still wanted.
+        self.computing = {}  # For each caller: its key, and the callers that get its answer.
+        self.answers = {}
+
+    def delete(self, key):
+        self.leaders.pop(key, None)
+        return super().delete(key)
+
+    def set(self, key, value, timeout):
+        self.leaders.pop(key, None)
+        super().set(key, value, timeout)
+
+    def clear(self):
+        self.rows, self.leaders = [], {}
+
+    def begin(self, caller, key):
+        if row := self.live(key):
+            self.answers[caller] = row[1]
+            return "returns"
+        leader = self.leaders.setdefault(key, caller)
+        self.computing.setdefault(leader, (key, []))[1].append(caller)
+        return "computes" if leader == caller else "waits"
+
+    def finish(self, caller):
+        key, callers = self.computing.pop(caller)
+        if self.leaders.get(key) == caller:
+            self.set(key, str(caller), None)
+        row = self.live(key)
+        self.answers |= dict.fromkeys(callers, row[1] if row else str(caller))
+        return callers
+
+
+def call(cache, form, name, *args):
+    if form == "sync":
+        return getattr(cache, name)(*args)
+    return asyncio.run(getattr(cache, f"a{name}")(*args))
+
+
+forms, few_keys = st.sampled_from(["sync", "async"]), st.sampled_from("ab")
+races = st.one_of(
+    st.tuples(st.just("begin"), few_keys),
+    st.tuples(st.just("begin"), st.just("a")),
+    st.tuples(st.just("finish"), st.integers(0, 3)),
+    st.tuples(st.just("delete"), few_keys),
+    st.tuples(st.sampled_from(["set", "add"]), few_keys, values, timeouts),
+    st.tuples(st.just("clear")),
+)
+
+
+@settings(max_examples=60)
+@given(st.lists(st.tuples(forms, races), min_size=10, max_size=25))
+def test_get_or_set_agrees_with_the_model_while_other_calls_race_it(steps):
+    cache, model = FifoCache("races", {"OPTIONS": {"MAX_BYTES": MAX_BYTES}}), RacingModel()
+    cache.clear()
+    events, gates, results, join = queue.SimpleQueue(), {}, {}, Computations._join
+
+    def spy(*args, **kwargs):
+        if joined := join(*args, **kwargs):
+            events.put("waits")
+        return joined
+
+    def begin(caller, form, key):
+        def compute():
+            events.put("computes")
+            gates[caller].wait()
+            return str(caller)
+
+        gates[caller] = threading.Event()
+        results[caller] = pool.submit(call, cache, form, "get_or_set", key, compute, None)
+        expected = model.begin(caller, key)
+        if expected == "returns":
+            assert results[caller].result(10) == model.answers[caller]
+        else:
+            assert events.get(timeout=10) == expected
+
+    def finish(leader):
+        gates[leader].set()
+        for caller in model.finish(leader):
+            assert results[caller].result(10) == model.answers[caller]
+
+    with (
+        mock.patch.object(time, "time", lambda: 0.0005),
+        mock.patch.object(Computations, "_join", spy),
+        ThreadPoolExecutor(len(steps)) as pool,
+    ):
+        try:
+            for caller, (form, (name, *args)) in enumerate(steps):
+                if name == "begin":
+                    begin(caller, form, *args)
+                elif name != "finish":
+                    assert call(cache, form, name, *args) == getattr(model, name)(*args)
+                elif model.computing:
+                    finish([*model.computing][args[0] % len(model.computing)])
+                assert cache.get_many("ab") == {row[0]: row[1] for row in model.rows}
+            for leader in [*model.computing]:
+                finish(leader)
+                assert cache.get_many("ab") == {row[0]: row[1] for row in model.rows}
+        finally:
+            for gate in gates.values():
+                gate.set()

@@ -1,36 +1,19 @@
 import asyncio
 import threading
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from asgiref.sync import sync_to_async
 
-from porch_django.cache import flights
+from porch_django.cache import stampede
 from tests.waiting import wait_for
 
-pytestmark = pytest.mark.timeout(20)  # Under PATIENCE, so that no deadlock is saved by it.
+pytestmark = pytest.mark.timeout(20)  # Under MAX_WAIT, so that no deadlock is saved by it.
 
 CALLERS = 8
 
 
-@pytest.fixture
-def pool():
-    with ThreadPoolExecutor(CALLERS) as executor:
-        yield executor
-
-
-@pytest.fixture
-def waiters(monkeypatch):
-    """Grows by one each time that a caller starts to wait."""
-    seen, join = [], flights._join
-
-    def spy(*args, **kwargs):
-        if landing := join(*args, **kwargs):
-            seen.append(landing)
-        return landing
-
-    monkeypatch.setattr(flights, "_join", spy)
-    return seen
+def under_way(cache):
+    return sum(map(len, cache._store.computations.attached.values()))
 
 
 @pytest.mark.parametrize("timeout", [60, 0])
@@ -50,10 +33,32 @@ def test_threads_and_event_loops_share_one_computation(make, pool, waiters, time
     results = list(pool.map(call, range(CALLERS)))
     assert (runs, results) == ([1], [["value"]] * CALLERS)
     assert len(set(map(id, results))) == CALLERS
-    assert not flights._flights
+    assert not make()._store.computations.attached
 
 
-def test_an_error_reaches_only_its_own_caller_and_one_waiter_goes_next(cache, pool, waiters):
+@pytest.mark.parametrize("form", ["sync", "async"])
+def test_no_caller_waits_for_more_than_one_failure(cache, pool, waiters, form):
+    runs, together = [], threading.Barrier(CALLERS - 1, timeout=5)
+
+    def call(number):
+        def compute():
+            runs.append(number)
+            if len(runs) == 1:
+                wait_for(lambda: len(waiters) == CALLERS - 1)
+            else:
+                together.wait()  # Breaks if the waiters take turns.
+            raise KeyError(number)
+
+        if form == "sync":
+            return cache.get_or_set("k", compute)
+        return asyncio.run(cache.aget_or_set("k", compute))
+
+    calls = [pool.submit(call, number) for number in range(CALLERS)]
+    assert [call.exception().args for call in calls] == [(n,) for n in range(CALLERS)]
+    assert len(waiters) == CALLERS - 1
+
+
+def test_an_error_reaches_only_its_own_caller(cache, pool, waiters):
     runs = []
 
     def compute():
@@ -65,7 +70,8 @@ def test_an_error_reaches_only_its_own_caller_and_one_waiter_goes_next(cache, po
 
     calls = [pool.submit(cache.get_or_set, "k", compute) for _ in range(CALLERS)]
     assert [call.result() for call in calls if not call.exception()] == ["value"] * (CALLERS - 1)
-    assert len(runs) == 2
+    assert cache.get("k") == "value"
+    assert not cache._store.computations.attached
 
 
 def test_a_computation_may_use_the_cache_and_its_own_key(cache):
@@ -106,17 +112,26 @@ def test_nested_computations_share_an_inner_one(cache, pool, waiters):
 
 @pytest.mark.parametrize("form", ["sync", "async"])
 def test_a_stuck_leader_is_replaced(cache, pool, monkeypatch, form):
-    monkeypatch.setattr(flights, "PATIENCE", 0.01)
+    monkeypatch.setattr(stampede, "MAX_WAIT", 0.01)
     release = threading.Event()
     stuck = pool.submit(cache.get_or_set, "k", lambda: release.wait(10))
-    wait_for(lambda: flights._flights)
+    wait_for(lambda: under_way(cache))
     if form == "sync":
         assert cache.get_or_set("k", lambda: "mine") == "mine"
     else:
         assert asyncio.run(cache.aget_or_set("k", lambda: "mine")) == "mine"
-    assert not flights._flights
+    assert not under_way(cache)
     release.set()
     assert stuck.result() == "mine"
+
+
+def test_a_leader_known_to_be_stuck_gains_no_waiters(cache, pool, waiters, monkeypatch):
+    release = threading.Event()
+    pool.submit(cache.get_or_set, "k", lambda: release.wait(10))
+    wait_for(lambda: under_way(cache))
+    monkeypatch.setattr(stampede, "MAX_WAIT", -1)
+    assert (cache.get_or_set("k", lambda: "mine"), waiters) == ("mine", [])
+    release.set()
 
 
 @pytest.mark.parametrize(("cancelled", "expected_runs"), [(0, 2), (1, 1)], ids=["leader", "waiter"])

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from porch_django.cache import FifoCache, flights
+from porch_django.cache import FifoCache
 from tests.waiting import wait_for
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
@@ -93,7 +93,7 @@ def test_one_add_wins_each_key(cache, pool):
 def test_a_child_does_not_wait_for_its_parents_computation(cache, pool):
     release = threading.Event()
     leader = pool.submit(cache.get_or_set, "k", lambda: release.wait(30) and "parent")
-    wait_for(lambda: flights._flights)
+    wait_for(lambda: cache._store.computations.attached)
 
     def in_child():
         assert cache.get_or_set("k", lambda: "child") == "child"
