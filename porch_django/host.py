@@ -6,8 +6,11 @@ import os
 import stat
 import sys
 import tempfile
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
+from urllib.parse import unquote, urlsplit
 
 from porch_django import conf, internals, logs
 from porch_django.threads import at_fork
@@ -20,40 +23,55 @@ logger = logs.Guarded(__name__)
 # Files are as open as their folder allows, so that OS users can share a RUN_DIR through a group.
 FILE_MODE = 0o666
 
-_warned: set[Path] = set()
+_warned: set[Path | str] = set()
 
 
 def run_dir(alias: str) -> Path | None:
     """The folder for this database, made if need be, or None where it can't be used."""
-    chosen = conf.get().run_dir
+    chosen = folder = conf.get().run_dir
     if sys.platform == "win32":
         return None
-    database = internals.database_settings(alias)
-    folder = chosen or _default_dir(*(str(database[key]) for key in ("HOST", "PORT", "NAME")))
     try:
+        # Asked each time, since a server may change user after it has loaded the project.
+        user = os.geteuid()
+        folder = chosen or _default_dir(user, _address(internals.database_settings(alias)))
         try:
             status = os.lstat(folder)
         except FileNotFoundError:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             status = os.lstat(folder)
         # Anyone can plant a folder or a link under the default name.
-        if not chosen and not (stat.S_ISDIR(status.st_mode) and status.st_uid == os.geteuid()):
+        if not chosen and not (stat.S_ISDIR(status.st_mode) and status.st_uid == user):
             raise PermissionError("it belongs to someone else")
     except OSError as error:
-        warn(folder, error)
+        warn(folder or "in the temporary folder", error)
         return None
     return folder
 
 
+def _address(database: Mapping[str, Any]) -> str:
+    """Text that differs between databases, and is the same in every process that uses one."""
+    name, options = str(database["NAME"]), database["OPTIONS"]
+    if "sqlite" in database["ENGINE"] or "spatialite" in database["ENGINE"]:
+        in_memory = ":memory:" in name or "mode=memory" in name
+        name = f"{name}:{os.getpid()}" if in_memory else _sqlite_file(name)
+    # With these, the host and the name may be in a file of the driver's.
+    elsewhere = (str(options[key]) for key in ("service", "read_default_file") if key in options)
+    return ":".join([str(database["HOST"]), str(database["PORT"]), name, *elsewhere])
+
+
 @functools.cache
-def _default_dir(host: str, port: str, name: str) -> Path:
-    if name.startswith(":memory:") or "mode=memory" in name:
-        name = f"{name}:{os.getpid()}"
-    digest = hashlib.sha256(f"{host}:{port}:{name}".encode()).hexdigest()[:12]
-    return Path(tempfile.gettempdir(), f"porch-{os.geteuid()}-{digest}")
+def _sqlite_file(name: str) -> str:
+    return os.path.realpath(unquote(urlsplit(name).path) if name.startswith("file:") else name)
 
 
-def warn(folder: Path, reason: object) -> None:
+@functools.cache
+def _default_dir(user: int, address: str) -> Path:
+    digest = hashlib.sha256(os.fsencode(address)).hexdigest()[:12]
+    return Path(tempfile.gettempdir(), f"porch-{user}-{digest}")
+
+
+def warn(folder: Path | str, reason: object) -> None:
     """Say once per folder that the fast paths are off."""
     if folder not in _warned:
         _warned.add(folder)
