@@ -8,6 +8,7 @@ from cronsim import CronSim, CronSimError
 from django.conf import settings
 
 from porch_django import clock
+from porch_django.queue import cron_fields
 
 _NICKNAMES = {
     "@hourly": "0 * * * *",
@@ -19,6 +20,8 @@ _NICKNAMES = {
     "@annually": "0 0 1 1 *",
 }
 _RUN_UP_MS = 3 * 3600 * 1000
+# Cron numbers Sunday both 0 and 7, and a range that ends on it needs the 7.
+_TO_SUNDAY = re.compile(r"\b([1-6]|mon|tue|wed|thu|fri|sat)-(?:0|sun)\b", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,10 +38,12 @@ class Cron:
                 f"cron={text!r} needs five fields (minute, hour, day, month, weekday), "
                 f"or one of {', '.join(_NICKNAMES)}."
             )
+        fields[4] = _TO_SUNDAY.sub(r"\1-7", fields[4])
         cron = cls(" ".join(fields), _zone_name(str(tz or settings.TIME_ZONE).strip()))
         try:
+            cron_fields.check(fields)
             cron.tick_after(0)
-        except CronSimError as error:
+        except (CronSimError, ValueError) as error:
             raise ValueError(f"cron={text!r} is not valid: {error}.") from None
         except StopIteration:
             raise ValueError(f"cron={text!r} never comes due.") from None

@@ -85,14 +85,18 @@ class TestTicks:
             assert fire() - dialects.current().now() <= HOUR // 2
         assert not Job.objects.exists()
 
-    def test_a_stored_schedule_that_this_host_cannot_read_gives_way_to_the_codes(self, caplog):
+    @pytest.mark.parametrize(
+        ("column", "stored"),
+        [("tz", "Mars/Olympus"), ("cron", "*/90 * * * *"), ("cron", "0 9 1-7 * mon")],
+    )
+    def test_a_stored_schedule_that_is_refused_gives_way_to_the_codes(self, caplog, column, stored):
         ticker = schedules.Ticker()
         first = fire(ticker)
-        Schedule.objects.update(tz="Mars/Olympus")
+        Schedule.objects.update(**{column: stored})
         with self.at(first):
             assert clock.to_datetime(fire(ticker)).year == clock.to_datetime(first).year + 1
         assert Job.objects.count() == 1
-        assert "Mars/Olympus" in caplog.text
+        assert stored in caplog.text
 
     def test_nothing_is_asked_between_ticks(self, django_assert_num_queries):
         ticker = schedules.Ticker()
