@@ -10,6 +10,7 @@ from contextlib import suppress
 from typing import Any
 
 from django.apps.registry import Apps
+from django.core.management import get_commands
 from django.db import connections
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.utils import autoreload
@@ -99,6 +100,25 @@ def leave_pool(connection: Any) -> None:
     """Make a connection that is not yet open bypass Django's pool."""
     options = {k: v for k, v in connection.settings_dict["OPTIONS"].items() if k != "pool"}
     connection.settings_dict = {**connection.settings_dict, "OPTIONS": options}
+
+
+def use_autocommit(connection: Any) -> None:
+    """Put this thread's connection in autocommit, and no other. It never connects to do so."""
+    if not connection.settings_dict["AUTOCOMMIT"]:
+        connection.close()
+        connection.settings_dict = {**connection.settings_dict, "AUTOCOMMIT": True}
+
+
+def innermost_atomic(connection: Any) -> object | None:
+    """The `atomic()` block that is open, if any."""
+    return connection.atomic_blocks[-1] if connection.atomic_blocks else None
+
+
+def take_command(name: str, *, from_app: str, for_app: str) -> None:
+    """Settle a clash between two apps' commands, whatever their order in INSTALLED_APPS."""
+    commands = get_commands()  # Django keeps this dict, and looks every command up in it.
+    if commands.get(name) == from_app:
+        commands[name] = for_app
 
 
 def set_return_value(task_result: Any, value: Any) -> None:

@@ -5,8 +5,9 @@ from pathlib import Path
 import pytest
 from django.apps import apps
 from django.contrib import admin
+from django.core.management import get_commands
 from django.core.paginator import Paginator
-from django.db import DatabaseError, connections, models, transaction
+from django.db import DatabaseError, connection, connections, models, transaction
 from django.db.migrations.recorder import MigrationRecorder
 from django.dispatch import Signal
 
@@ -153,3 +154,28 @@ def test_a_task_result_reads_its_return_value_from_a_private_field(settings):
     result = samples.elsewhere.enqueue()
     internals.set_return_value(result, "changed")
     assert result.return_value == "changed"
+
+
+def test_autocommit_is_turned_on_for_one_connection_alone(spare):
+    shared = spare.settings_dict = {**spare.settings_dict, "AUTOCOMMIT": False}
+    spare.close()
+    assert not spare.get_autocommit()
+    internals.use_autocommit(spare)
+    assert (spare.get_autocommit(), shared["AUTOCOMMIT"]) == (True, False)
+
+
+def test_each_atomic_block_can_be_told_from_the_next(transactional_db):
+    assert internals.innermost_atomic(connection) is None
+    with transaction.atomic():
+        outer = internals.innermost_atomic(connection)
+        with transaction.atomic():
+            assert internals.innermost_atomic(connection) not in (None, outer)
+        assert internals.innermost_atomic(connection) is outer
+
+
+def test_a_command_is_taken_only_from_the_app_that_is_named(monkeypatch):
+    monkeypatch.setitem(get_commands(), "runjobs", "theirs")
+    internals.take_command("runjobs", from_app="other", for_app="porch_django")
+    assert get_commands()["runjobs"] == "theirs"
+    internals.take_command("runjobs", from_app="theirs", for_app="porch_django")
+    assert get_commands()["runjobs"] == "porch_django"

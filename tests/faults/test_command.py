@@ -7,7 +7,7 @@ import pytest
 from django.db import connection
 
 from porch_django.jobs import enqueue
-from porch_django.models import Job
+from porch_django.models import Flag, Job, Pause
 from tests.faults.site import add, drained, notes, numbered
 from tests.processes import ROOT, database_url, is_running
 from tests.waiting import wait_for
@@ -130,3 +130,24 @@ def test_an_empty_database_stops_only_the_runner_which_says_to_migrate(site, emp
     assert "Traceback" not in runner.log
     assert site.manage("migrate", env=env).wait() == 0
     assert site.runner("--once", env=env).wait() == 0
+
+
+def test_with_autocommit_off_each_subcommand_stores_what_it_says(site):
+    def porch(*args):
+        child = site.manage("porch", *args, env={"FAULTS_DATABASE": '{"AUTOCOMMIT": false}'})
+        assert child.wait() == 0, child.log
+
+    porch("pause", "default")
+    assert Pause.objects.exists()
+    porch("resume", "default")
+    assert not Pause.objects.exists()
+    porch("flag", "banner", "on")
+    assert Flag.objects.get().on
+    add("write", ["retried", "discarded"])
+    Job.objects.update(state="failed")
+    porch("retry", Job.objects.earliest("pk").pk)
+    porch("discard", "--all", "--noinput")
+    assert Job.objects.get().state == "waiting"
+    porch("run", "--once")
+    assert not Job.objects.exists()
+    assert notes() == {"retried": 1}

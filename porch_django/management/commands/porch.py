@@ -7,9 +7,13 @@ from types import ModuleType
 from typing import Any
 
 from django.core.management.base import CommandError
+from django.db import connections
 
+from porch_django import internals
 from porch_django.management import subcommands
-from porch_django.management.base import PatientCommand, refuse_briefly
+from porch_django.management.base import PatientCommand, configure
+from porch_django.models.flag import flag_alias
+from porch_django.queue import dialects
 
 
 def _modules() -> dict[str, ModuleType]:
@@ -33,14 +37,20 @@ class Command(PatientCommand):
     help = "Run, inspect and steer porch's jobs and flags."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        refuse_briefly(parser)
+        configure(parser)
         choices = parser.add_subparsers(dest="subcommand", metavar="COMMAND")
         for name, module in _modules().items():
             own = choices.add_parser(
                 name, help=module.HELP, description=module.HELP, parents=[_djangos_options()]
             )
-            refuse_briefly(own)
+            configure(own)
             module.add_arguments(own)
+
+    def run_from_argv(self, argv: list[str]) -> None:
+        # With AUTOCOMMIT off, `call_command` has a caller to commit for it. A shell has nobody.
+        for alias in {dialects.alias(), flag_alias()}:
+            internals.use_autocommit(connections[alias])
+        super().run_from_argv(argv)
 
     def handle(self, *args: str, **options: Any) -> None:
         if not options["subcommand"]:

@@ -5,7 +5,7 @@ from django.apps import apps
 from django.core.management import load_command_class
 from django.core.management.base import CommandError
 
-from porch_django.management.base import PatientCommand, refuse_briefly
+from porch_django.management.base import PatientCommand, configure
 from porch_django.management.subcommands import run
 
 
@@ -13,7 +13,7 @@ class Command(PatientCommand):
     help = f"{run.HELP} With a period such as 'hourly', or --list, run django-extensions' runjobs."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        refuse_briefly(parser)
+        configure(parser)
         run.add_arguments(parser)
         # django-extensions has a command of this name, which this one hides. These are its own.
         parser.add_argument("when", nargs="?", help=SUPPRESS)
