@@ -18,7 +18,6 @@ INSTALLED_APPS = [
     "django.contrib.messages",
     "django.contrib.sessions",
     "django.contrib.staticfiles",
-    # Both have a `runjobs` command. In this order, both keep working.
     "porch_django",
     "django_extensions",
     "example_project.shop",

@@ -6,7 +6,6 @@ from typing import Any
 
 from django.apps import apps
 from django.core import checks
-from django.core.management import get_commands
 from django.db import DEFAULT_DB_ALIAS, connections, router
 
 from porch_django import conf, internals
@@ -23,7 +22,7 @@ checks.register(check_per_process_use, "porch", checks.Tags.caches)
 
 @checks.register("porch")
 def check_all(**kwargs: Any) -> list[checks.CheckMessage]:
-    return [*_settings(), *_routing(), *_database(), *_command_name()]
+    return [*_settings(), *_routing(), *_database()]
 
 
 def _settings() -> Iterator[checks.CheckMessage]:
@@ -75,14 +74,4 @@ def _database() -> Iterator[checks.CheckMessage]:
             'With these SQLite settings, requests may see "database is locked" while jobs run.',
             hint=f"Add to DATABASES[{connection.alias!r}]['OPTIONS']: {_SQLITE_OPTIONS}",
             id="porch.W002",
-        )
-
-
-def _command_name() -> Iterator[checks.CheckMessage]:
-    if get_commands().get("runjobs") == "django_extensions":
-        yield checks.Warning(
-            "`manage.py runjobs` is django-extensions' command here, and runs no porch job.",
-            hint="List 'porch_django' before 'django_extensions' in INSTALLED_APPS, which keeps "
-            "both working, or use `manage.py porch run`.",
-            id="porch.W003",
         )

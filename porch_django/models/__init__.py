@@ -1,3 +1,5 @@
+from porch_django import neighbours
+from porch_django.models import fixtures
 from porch_django.models.flag import Flag
 from porch_django.models.flag_change import FlagChange
 from porch_django.models.job import Job, State
@@ -20,3 +22,7 @@ __all__ = [
     "Schedule",
     "State",
 ]
+
+fixtures.connect()
+# Not in `ready()`: an app that is listed before porch reads its settings in its own.
+neighbours.adapt()

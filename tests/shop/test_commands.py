@@ -8,23 +8,19 @@ orders.place(catalog.products()[0], 1, "shopper@example.com")
 """
 
 
-def test_runjobs_runs_porchs_jobs_and_hourly_runs_django_extensions(shop):
+@pytest.mark.parametrize("last", [None, 1], ids=["porch first", "porch last"])
+def test_runjobs_runs_porchs_jobs_and_hourly_runs_django_extensions(shop, last):
     shop.run("shell", "-c", ORDER)
-    assert "Hourly job for example_project.shop" in shop.run("runjobs", "hourly")
+    hourly = shop.run("runjobs", "hourly", PORCH_LISTED_LAST=last)
+    assert "Hourly job for example_project.shop" in hourly
     assert shop.receipts() == []
 
-    assert "Hourly job" not in shop.run("runjobs", "--once")
+    output = shop.run("runjobs", "--once", PORCH_LISTED_LAST=last)
+    assert "Hourly job" not in output
+    assert "WARNINGS" not in output
     assert shop.receipts() == [1]
     [mail] = (shop.folder / "mail").iterdir()
     assert "To: shopper@example.com" in mail.read_text()
-
-
-def test_listed_second_a_check_names_the_fix_and_porch_run_still_works(shop):
-    shop.run("shell", "-c", ORDER)
-    output = shop.run("porch", "run", "--once", PORCH_LISTED_LAST=1)
-    assert "porch.W003" in output
-    assert "List 'porch_django' before 'django_extensions'" in output
-    assert shop.receipts() == [1]
 
 
 @pytest.mark.slow
