@@ -143,11 +143,11 @@ def test_with_autocommit_off_each_subcommand_stores_what_it_says(site):
     assert not Pause.objects.exists()
     porch("flag", "banner", "on")
     assert Flag.objects.get().on
-    add("write", ["retried", "discarded"])
+    add("mark", ["retried", "discarded"])
     Job.objects.update(state="failed")
     porch("retry", Job.objects.earliest("pk").pk)
     porch("discard", "--all", "--noinput")
     assert Job.objects.get().state == "waiting"
     porch("run", "--once")
     assert not Job.objects.exists()
-    assert notes() == {"retried": 1}
+    assert site.values("start") == ["retried"]
