@@ -18,8 +18,11 @@ class PorchConfig(AppConfig):
 
     def ready(self) -> None:
         import_module("porch_django.checks")
-        import_module("porch_django.queue.registry").finders[TASK_PREFIX] = _find_task
+        registry = import_module("porch_django.queue.registry")
+        registry.finders[TASK_PREFIX] = _find_task
         autodiscover_modules("jobs", "flags")
+        for definition in registry.known().values():
+            definition.check_on_top()
 
 
 def _find_task(kind: str) -> Any:

@@ -6,7 +6,7 @@ from porch_django.queue.failures import Cancelled, Crashed, Failure
 from porch_django.queue.handlers import Handler, job
 from porch_django.queue.options import Concurrency, Rate
 from porch_django.queue.payloads import BadPayload
-from porch_django.queue.results import Result, result
+from porch_django.queue.results import NotStored, Result, result
 
 __all__ = [
     "BadPayload",
@@ -18,6 +18,7 @@ __all__ = [
     "GiveUp",
     "Handler",
     "JobRef",
+    "NotStored",
     "Rate",
     "Result",
     "Snooze",

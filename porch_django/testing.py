@@ -10,6 +10,7 @@ from porch_django.models import Job, State
 from porch_django.queue import dialects, names, payloads, registry
 from porch_django.queue.handlers import Handler
 from porch_django.queue.options import whole_number
+from porch_django.queue.parameters import BY_POSITION
 from porch_django.runner import inline
 
 __all__ = ["drain", "enqueued", "override_flags"]
@@ -42,4 +43,9 @@ def enqueued(handler_or_kind: Handler[..., Any] | str) -> list[dict[str, Any]]:
         definition.kinds if (definition := registry.get(kind)) else [kind, names.task_kind(kind)]
     )
     jobs = Job.objects.using(dialects.alias()).filter(state=State.WAITING, kind__in=kinds)
-    return [payloads.decode(text) for text in jobs.order_by("pk").values_list("payload", flat=True)]
+    found = [
+        payloads.decode(text) for text in jobs.order_by("pk").values_list("payload", flat=True)
+    ]
+    for arguments in found:
+        arguments.pop(BY_POSITION, None)
+    return [definition.restore(arguments) for arguments in found] if definition else found

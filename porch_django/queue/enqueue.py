@@ -59,10 +59,12 @@ def adjust(
     return placement
 
 
-def new_job(definition: Definition | None, arguments: Mapping[str, Any]) -> NewJob:
-    payload = payloads.encode(arguments)
+def new_job(
+    definition: Definition | None, arguments: Mapping[str, Any], *, bare_values: bool = False
+) -> NewJob:
     if definition is None:
-        return NewJob(payload, None, None)
+        return NewJob(payloads.encode(arguments), None, None)
+    payload = payloads.encode(arguments, definition.parameters.hint_for, bare_values=bare_values)
     result_id = secrets.token_hex(16) if definition.options.keep else None
     return NewJob(payload, definition.unique_key(payload), result_id)
 
@@ -123,7 +125,8 @@ def enqueue(
         placement_of(definition), delay=delay, run_after=run_after, priority=priority, queue=queue
     )
     try:
-        job = new_job(definition, payload or {})
+        # Where the handler is not imported, an enum's value is the only way to name its member.
+        job = new_job(definition, payload or {}, bare_values=True)
     except KeyError as error:
         raise TypeError(f"The unique key of {kind} needs the argument {error}.") from None
     return insert(kind, placement, job)

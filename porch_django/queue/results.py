@@ -3,15 +3,18 @@
 import re
 import secrets
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal
+from uuid import UUID
 
 from django.utils.encoding import force_str
 
 from porch_django.models import Job, KeptResult
 from porch_django.models.columns import NowMs
-from porch_django.queue import dialects, failures, payloads
+from porch_django.queue import dialects, failures, payloads, registry
 from porch_django.queue.dialects.base import Dialect
+from porch_django.queue.enqueue import JobRef
 from porch_django.queue.failures import Failure
 
 _COPIED = ("kind", "queue", "priority", "errors", "attempts", "runner_id")
@@ -19,12 +22,23 @@ _TIMES = ("enqueued_at", "started_at")
 _TOKEN = re.compile(r"[A-Za-z0-9_-]{1,32}")
 
 
+class NotStored(ValueError):
+    """The job succeeded, but what it returned can't be given back."""
+
+
 @dataclass(frozen=True, slots=True)
 class Result:
     status: Literal["waiting", "running", "succeeded", "failed"]
-    value: Any = None
+    _value: Any = None
     errors: tuple[Failure, ...] = ()
     note: str | None = None  # Why a return value could not be stored.
+
+    @property
+    def value(self) -> Any:
+        """What the handler returned, or None while it has not succeeded."""
+        if self.status == "succeeded" and self.note:
+            raise NotStored(self.note)
+        return self._value
 
 
 def of(job: Job, status: str, value: str | None = None, note: str | None = None) -> KeptResult:
@@ -53,9 +67,21 @@ def keep(db: Dialect, kept: Sequence[KeptResult]) -> None:
     db.upsert(KeptResult, kept, key="result_id", changed=changed)
 
 
-def row_of(result_id: object) -> Job | KeptResult | None:
+def read_id(given: object) -> str | None:
+    """A result id as it is stored, from a JobRef, a UUID or any text of one. Otherwise None."""
+    if isinstance(given, JobRef):
+        return given.result_id
+    if not isinstance(given, str | UUID):
+        return None
+    text = str(given).strip()
+    with suppress(ValueError):  # A UUIDField or a URL adds dashes.
+        return UUID(text).hex
+    return text if _TOKEN.fullmatch(text) else None
+
+
+def row_of(given: object) -> Job | KeptResult | None:
     """The job while it has a row, and after that what was kept of it."""
-    if not isinstance(result_id, str) or not _TOKEN.fullmatch(result_id := result_id.strip()):
+    if (result_id := read_id(given)) is None:
         return None
     # In this order: the result is written in the transaction that deletes the job.
     alias = dialects.alias()
@@ -63,10 +89,10 @@ def row_of(result_id: object) -> Job | KeptResult | None:
     return job or KeptResult.objects.using(alias).filter(result_id=result_id).first()
 
 
-def result(result_id: str | None) -> Result | None:
+def result(result_id: JobRef | UUID | str | None) -> Result | None:
     """How a job that keeps its result stands, or None if it is unknown or was pruned."""
-    if not isinstance(result_id, str | None):
-        raise TypeError(f"result() takes a JobRef's result_id, which is text, not {result_id!r}.")
+    if not isinstance(result_id, JobRef | UUID | str | None):
+        raise TypeError(f"result() takes a JobRef or its result_id, not {result_id!r}.")
     row = row_of(result_id)
     if row is None:
         return None
@@ -74,4 +100,10 @@ def result(result_id: str | None) -> Result | None:
     status: Any = row.state if isinstance(row, Job) else row.status
     if isinstance(row, Job) or row.value is None:
         return Result(status, None, errors, getattr(row, "note", None))
-    return Result(status, payloads.decode_value(row.value), errors)
+    definition = registry.get(row.kind)
+    hint = definition.parameters.returns if definition else None
+    try:
+        value = payloads.restore(payloads.decode_value(row.value), hint, "The return value")
+    except ValueError as error:
+        return Result(status, None, errors, str(error))
+    return Result(status, value, errors)

@@ -47,7 +47,7 @@ def call(run: Run, arguments: dict[str, Any], outcome: Outcome) -> None:
             # Not asyncio.run, which would send every job's ORM calls through one shared thread.
             value = async_to_sync(_await)(run, arguments)
         else:
-            value = forks.call(definition.function, arguments)
+            value = forks.call(definition.call, arguments)
     except TypeError:
         definition.check_arguments(arguments)  # Python would name only the first that is wrong.
         raise
@@ -64,7 +64,7 @@ def call(run: Run, arguments: dict[str, Any], outcome: Outcome) -> None:
         )
     if run.claim.keeps_result:
         try:
-            outcome.value = payloads.encode_value(value)
+            outcome.value = payloads.encode_value(value, definition.parameters.returns)
         except Exception as error:
             outcome.note = failures.clip(str(error), 1000)
     run.returned = value
@@ -93,7 +93,7 @@ async def _await(run: Run, arguments: dict[str, Any]) -> Any:
         task.cancel()
     if definition.timeout:
         loop.call_later(definition.timeout, task.cancel)
-    return await definition.function(**arguments)
+    return await definition.call(**arguments)
 
 
 def call_atomically(run: Run, arguments: dict[str, Any], outcome: Outcome, turn: Turn) -> None:

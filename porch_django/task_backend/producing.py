@@ -2,7 +2,6 @@
 
 import secrets
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 from uuid import UUID
@@ -40,7 +39,7 @@ def insert(
         errors=[],
         worker_ids=[],
     )
-    args, kwargs = rows.as_json(result, [args, kwargs])
+    args, kwargs = rows.as_json(result, [args, kwargs], "The payload")
     result = replace(result, args=args, kwargs=kwargs)
     placement = enqueue.adjust(
         Placement(task.queue_name, int(task.priority)), run_after=task.run_after
@@ -50,11 +49,7 @@ def insert(
 
 
 def fetch(package: Package, result_id: str | UUID) -> Any:
-    token = result_id
-    # django-tasks-db's ids are UUIDs, so projects keep them in UUIDFields, which add dashes.
-    with suppress(ValueError):
-        token = UUID(str(result_id).strip()).hex
-    row = results.row_of(token)
+    row = results.row_of(result_id)
     if row is None:
         raise package.no_result(result_id)
     try:

@@ -1,6 +1,7 @@
 """A task as a row of porch's tables, and that row as a `TaskResult`."""
 
 import json
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
@@ -9,11 +10,12 @@ from typing import Any
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 from django.utils import timezone
+from django.utils.datastructures import MultiValueDict
 from django.utils.module_loading import import_string
 
-from porch_django import clock, internals
+from porch_django import clock, conf, internals
 from porch_django.models import Job, KeptResult
-from porch_django.queue import failures, names, payloads
+from porch_django.queue import failures, names, payloads, refusals
 from porch_django.task_backend import packages
 from porch_django.task_backend.packages import Package
 
@@ -45,9 +47,32 @@ def task_named(kind: str) -> tuple[Package, Any]:
     return package, task
 
 
-def as_json(result: Any, value: Any) -> Any:
+def as_json(result: Any, value: Any, subject: str) -> Any:
     """The value as a JSON column would give it back, by the rules of the result's package."""
+    _check(value, subject)
     return json.loads(json.dumps(replace(result, args=value, kwargs={}).args))
+
+
+def _check(value: Any, subject: str) -> None:
+    """Refuse what that conversion would cut short, or spend long on only to be too large."""
+    limit = room = conf.get().max_payload_bytes
+    pending = [value]
+    while pending:
+        item = pending.pop()
+        if isinstance(item, int):
+            room -= payloads.least_digits(item)
+        elif isinstance(item, (str, list, tuple, dict, Sequence, Mapping)):
+            room -= len(item)
+        if room < 0:
+            raise refusals.too_large(subject, limit)
+        if isinstance(item, (str, int, bytes)):
+            continue
+        if isinstance(item, MultiValueDict):
+            item = payloads.single_values(item, subject)
+        if isinstance(item, (list, tuple, Sequence)):
+            pending += item
+        elif isinstance(item, Mapping):
+            pending += [*item, *item.values()]
 
 
 def payload_of(result: Any) -> str:
@@ -56,12 +81,13 @@ def payload_of(result: Any) -> str:
     if result.backend != DEFAULT_ALIAS:
         stored["backend"] = result.backend
     if result.task.run_after:
-        stored["run_after"] = result.task.run_after
+        # Only the instant counts, so any class of datetime or zone will do.
+        stored["run_after"] = datetime.fromisoformat(result.task.run_after.isoformat())
     return payloads.encode(stored)
 
 
 def read(row: Job | KeptResult, package: Package, task: Any) -> Any:
-    stored = payloads.decode(row.payload)
+    stored = payloads.decode(row.payload, simple=True)
     args, kwargs = stored.get("args", []), stored.get("kwargs", {})
     if not (isinstance(args, list) and isinstance(kwargs, dict)):
         raise payloads.BadPayload('A task\'s payload needs a list "args" and an object "kwargs".')

@@ -95,7 +95,7 @@ def _storable(value: Any) -> Any:
     """As in Django, a return value that JSON can't hold fails the task."""
     attempt = _attempt.get()
     try:
-        value = rows.as_json(attempt.result, value)
+        value = rows.as_json(attempt.result, value, "The return value")
         payloads.encode_value(value)
     except Exception:
         attempt.options = _ONE_ATTEMPT  # Its work is done, and another run would repeat it.

@@ -1,13 +1,11 @@
-import enum
 import itertools
 import json
-from datetime import UTC, date, datetime, timedelta, timezone
-from decimal import Decimal
+from datetime import UTC, datetime, time, timedelta, timezone
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
 import pytest
-from django.utils.translation import gettext_lazy
+from django.utils.safestring import mark_safe
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -24,7 +22,7 @@ leaves = (
     | st.uuids()
     | st.decimals(allow_nan=False)
     | st.dates()
-    | st.datetimes(timezones=st.none() | offsets).map(lambda moment: moment.replace(fold=0))
+    | st.datetimes(timezones=st.none() | offsets)
     | st.timedeltas()
 )
 keys = st.text().filter(lambda key: key != "$porch")
@@ -54,9 +52,32 @@ def test_a_time_in_the_repeated_hour_keeps_its_instant_and_offset():
     assert round_trip(moment).isoformat() == "2026-10-25T02:30:00+01:00"
 
 
-def test_tuples_become_lists_and_enums_their_values():
-    Size = enum.Enum("Size", {"BIG": "big", "DAY": date(2026, 1, 1)})
-    assert round_trip((Size.DAY, {Size.BIG: Decimal(1)})) == [date(2026, 1, 1), {"big": 1}]
+def test_the_stored_form_of_tuples_zones_and_safe_text():
+    moment = datetime(2026, 10, 25, 2, 30, fold=1, tzinfo=ZoneInfo("Europe/Paris"))
+    assert json.loads(payloads.encode_value([(1,), mark_safe("<b>"), time(9), moment])) == [
+        {"$porch": "tuple", "value": [1]},
+        {"$porch": "safe", "value": "<b>"},
+        {"$porch": "time", "value": "09:00:00"},
+        {
+            "$porch": "datetime",
+            "value": "2026-10-25T02:30:00+01:00",
+            "fold": 1,
+            "zone": "Europe/Paris",
+        },
+    ]
+
+
+def test_long_integers_count_towards_the_limit_before_any_is_written(monkeypatch):
+    monkeypatch.setattr(payloads, "_dump", lambda flat: pytest.fail("It wrote them out."))
+    with pytest.raises(ValueError, match="MAX_PAYLOAD_BYTES"):
+        payloads.encode({"a": [10**3999] * 1_000_000})
+
+
+def test_freezeguns_datetime_is_stored_as_a_real_one():
+    frozen = type("FakeDatetime", (datetime,), {"__module__": "freezegun.api"})
+    assert repr(round_trip(frozen(2026, 1, 1, tzinfo=UTC))) == repr(
+        datetime(2026, 1, 1, tzinfo=UTC)
+    )
 
 
 def test_nul_and_a_lone_surrogate_survive():
@@ -82,7 +103,6 @@ loop.append(loop)
         (Note(pk=1), "Pass its pk"),
         ({1, 2}, "set"),
         (b"bytes", "bytes"),
-        (gettext_lazy("lazy"), "Use str"),
         (itertools.count(), "can't be stored"),
         ("\ud83d" + "\ude00", "surrogate"),
         (1 << 20_000, "too long a number"),
@@ -128,6 +148,10 @@ def test_a_value_that_expands_without_end_is_refused_before_it_does(configure):
         '{"a": {"$porch": "decimal", "value": "x"}}',
         '{"a": {"$porch": "decimal", "value": 1.1}}',
         '{"a": {"$porch": []}}',
+        '{"a": {"$porch": "tuple", "value": "x"}}',
+        '{"a": {"$porch": "time", "value": "09:00", "zone": "../x"}}',
+        '{"a": {"$porch": "time", "value": "09:00", "zone": "Europe"}}',
+        '{"a": {"$porch": "time", "value": "09:00", "fold": 2}}',
     ],
     ids=lambda stored: repr(stored[:40]),
 )

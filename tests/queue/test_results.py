@@ -1,4 +1,5 @@
 from decimal import Decimal
+from uuid import UUID
 
 import pytest
 
@@ -33,20 +34,32 @@ def test_an_unknown_token_gives_none(token):
     assert result(token) is None
 
 
-def test_a_ref_or_a_jobs_id_is_not_taken_for_an_unknown_token():
+def test_every_form_of_an_id_finds_the_result():
     ref = job("kept", keep=True)(lambda: 1).enqueue()
-    for wrong in (ref, ref.id):
-        with pytest.raises(TypeError, match="result_id"):
-            result(wrong)
+    drain()
+    uuid = UUID(ref.result_id)
+    forms = [uuid, str(uuid), uuid.hex.upper(), f" {uuid}\n", uuid.urn, ref]
+    assert [result(form).value for form in forms] == [1] * len(forms)
 
 
-@pytest.mark.parametrize("value", [object(), "x" * 2**21], ids=["object", "huge"])
-def test_a_value_that_cannot_be_stored_is_noted_and_the_job_is_done(value):
+def test_a_jobs_id_is_not_taken_for_an_unknown_token():
+    with pytest.raises(TypeError, match="result_id"):
+        result(job("kept", keep=True)(lambda: 1).enqueue().id)
+
+
+@pytest.mark.parametrize(
+    ("value", "reason"),
+    [(object(), "object"), ("x" * 2**21, "MAX_PAYLOAD_BYTES"), ({1: "a"}, "the key 1")],
+    ids=["object", "huge", "key"],
+)
+def test_a_value_that_cannot_be_stored_raises_when_read_and_the_job_is_done(value, reason):
     ref = job("kept", keep=True)(lambda: value).enqueue()
     assert drain() == 1
     kept = result(ref.result_id)
-    assert (kept.status, kept.value, Job.objects.count()) == ("succeeded", None, 0)
-    assert "The return value" in kept.note
+    assert (kept.status, Job.objects.count()) == ("succeeded", 0)
+    assert reason in kept.note and reason in repr(kept)
+    with pytest.raises(ValueError, match=f"The return value.*{reason}"):
+        kept.value  # noqa: B018
 
 
 def test_a_failure_is_kept_past_a_discard():

@@ -5,6 +5,7 @@ import django
 import pytest
 from asgiref.sync import async_to_sync
 from django.db import transaction
+from django.http import QueryDict
 from django.utils import timezone
 
 from porch_django.models import Job
@@ -90,6 +91,20 @@ def test_what_json_cannot_hold_is_refused(value, error, message, heard):
         samples.echo.enqueue(value)
     assert not Job.objects.exists()
     assert heard == []
+
+
+def test_a_querydict_is_refused_if_it_would_lose_values():
+    with pytest.raises(ValueError, match="several values for 'size'"):
+        samples.echo.enqueue(form={"nested": [QueryDict("size=s&size=m")]})
+    assert not Job.objects.exists()
+    assert samples.echo.enqueue(QueryDict("size=s")).args == [{"size": "s"}]
+
+
+@pytest.mark.parametrize("value", [[10**3999] * 1000, range(2**21)], ids=["digits", "items"])
+def test_too_much_is_refused_before_it_is_converted(value, monkeypatch):
+    monkeypatch.setattr("porch_django.task_backend.rows.json", None)
+    with pytest.raises(ValueError, match="MAX_PAYLOAD_BYTES"):
+        samples.echo.enqueue(value)
 
 
 def test_async_code_can_enqueue_and_read():
