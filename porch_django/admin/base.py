@@ -22,6 +22,11 @@ if TYPE_CHECKING:
 else:
     _ModelAdmin = admin.ModelAdmin
 
+_PLAIN_COLUMNS = {
+    *("id", "pk", "kind", "queue", "state", "status", "priority", "attempts", "crashes"),
+    *("result_id", "runner_id", "enqueued_at", "not_before", "started_at", "finished_at"),
+}
+
 
 def may(request: HttpRequest, *codenames: str) -> bool:
     """Whether the user has any of these permissions."""
@@ -89,9 +94,12 @@ class ReadOnlyAdmin(PorchAdmin):
         return False
 
     def lookup_allowed(self, lookup: str, value: str, request: Any = None) -> bool:
-        # PostgreSQL refuses a NUL. porch's own filters take one, and match nothing.
-        own = lookup in {getattr(spec, "parameter_name", None) for spec in self.list_filter}
-        return (own or "\0" not in value) and super().lookup_allowed(lookup, value, request)
+        if lookup in {getattr(spec, "parameter_name", None) for spec in self.list_filter}:
+            return True
+        # Django takes any column in the address, and `?payload__contains=` would spell out a
+        # masked value. PostgreSQL refuses a NUL.
+        allowed = lookup.partition("__")[0] in _PLAIN_COLUMNS and "\0" not in value
+        return allowed and super().lookup_allowed(lookup, value, request)
 
     def get_changelist(self, request: HttpRequest, **kwargs: Any) -> Any:
         return internals.paged_by(paging.page_of, super().get_changelist(request, **kwargs))

@@ -9,8 +9,9 @@ from django.utils.html import format_html, format_html_join
 from django.utils.safestring import mark_safe
 
 from porch_django import clock
-from porch_django.queue import failures, payloads, wording
+from porch_django.queue import failures, wording
 from porch_django.queue.findings import Finding
+from porch_django.queue.masking import Masked
 
 VALUE_CHARS = 10_000
 _ARGUMENTS_SHOWN = 200
@@ -57,22 +58,20 @@ def error_line(failure: failures.Failure | None) -> str:
 
 @dataclass(frozen=True, slots=True)
 class Arguments:
-    """A payload by name or, where that can't be done, as it is stored."""
+    """A payload by name or, where that can't be done, as one text."""
 
     named: list[tuple[str, str]]
     raw: str = ""
     problem: str = ""
 
     @classmethod
-    def of(cls, kind: str, payload: str) -> "Arguments":
-        raw = wording.shortened(payload, VALUE_CHARS)
-        try:
-            arguments = wording.arguments(kind, payload)
-            if len(arguments) > _ARGUMENTS_SHOWN:
-                return cls([], raw)
-            return cls([(_label(name), shown(its)) for name, its in arguments])
-        except (payloads.BadPayload, RecursionError) as error:
-            return cls([], raw, wording.shortened(str(error), 300))
+    def of(cls, job: Masked) -> "Arguments":
+        if job.unreadable is not None:
+            raw = wording.shortened(job.unreadable, VALUE_CHARS)
+            return cls([], raw, wording.shortened(job.problem, 300))
+        if len(job.arguments) > _ARGUMENTS_SHOWN:
+            return cls([], wording.shortened(wording.value(dict(job.arguments)), VALUE_CHARS))
+        return cls([(_label(name), shown(its)) for name, its in job.arguments])
 
 
 def _label(name: str | int) -> str:
@@ -83,7 +82,7 @@ def shown(value: object) -> str:
     return wording.shortened(wording.value(value, indent=2), VALUE_CHARS)
 
 
-def attempts(errors: str | None, now: int) -> list[dict[str, object]]:
+def attempts(recorded: list[failures.Failure], now: int) -> list[dict[str, object]]:
     """The recorded failures, newest first."""
     return [
         {
@@ -92,5 +91,5 @@ def attempts(errors: str | None, now: int) -> list[dict[str, object]]:
             "summary": wording.shortened(str(failure), VALUE_CHARS),
             "traceback": wording.shortened(str(failure.traceback), VALUE_CHARS),
         }
-        for failure in reversed(failures.load(errors))
+        for failure in reversed(recorded)
     ]

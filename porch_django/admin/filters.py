@@ -1,5 +1,6 @@
 """Filters for the lists. None reads the whole table to offer its choices."""
 
+from itertools import islice
 from typing import Any
 
 from django.contrib import admin, messages
@@ -10,9 +11,11 @@ from django.utils.translation import gettext_lazy as _
 from porch_django.models import Job
 from porch_django.queue import dialects, registry, search, wording
 from porch_django.queue.diagnosis import STUCK, Diagnosis, Status, in_queues
+from porch_django.queue.dialects.expressions import IdIn
 from porch_django.queue.findings import LABELS
 
 SEARCHED_ROWS = 20_000
+MOST_FOUND = 50_000  # Their ids go into each query about them.
 _SAMPLED_ROWS = 2000
 
 Choices = list[tuple[str, Any]]
@@ -137,15 +140,20 @@ def wants_full_count(request: HttpRequest) -> bool:
 def searched(request: HttpRequest, rows: QuerySet[Any], text: str, exact: Q) -> QuerySet[Any]:
     """Rows that hold the text, or match `exact`. No index helps, so the newest come first."""
     try:
-        found = search.containing(text)
+        wanted = search.Search(text)
     except ValueError as error:
         messages.error(request, str(error))
         return rows.none()
+    within = rows
     if request.GET.get(DepthFilter.parameter_name) != "all":
         # With filters, ordering by a sum keeps the planner in the index.
         key = F("pk") if request.GET.keys() <= {"q", "p"} else F("pk") + 0
         older = rows.order_by(key.desc()).values_list("pk", flat=True)[SEARCHED_ROWS:][:1]
         for pk in older:
-            found &= Q(pk__gt=pk)
+            within = rows.filter(pk__gt=pk)
             vars(request)["porch_searched_rows"] = wording.number(SEARCHED_ROWS)
-    return rows.filter(exact | found)
+    ids = list(islice(wanted.ids(within), MOST_FOUND + 1))
+    if len(ids) > MOST_FOUND:
+        vars(request)["porch_most_found"] = wording.number(MOST_FOUND)
+    # The narrowing stays, for an action to see under lock that a job's text is still there.
+    return rows.filter(exact | Q(IdIn(ids[:MOST_FOUND]), wanted.narrowing()))

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 from typing import Any
 
 from django.contrib import messages
 from django.contrib.admin.models import CHANGE, DELETION
-from django.db.models import QuerySet
+from django.core import signing
+from django.db.models import Q, QuerySet
 from django.http import HttpRequest
 from django.utils.translation import gettext_lazy as _
 from django.utils.translation import ngettext_lazy
@@ -17,24 +19,31 @@ from porch_django.queue import wording
 from porch_django.queue.transitions import actions
 
 _IDS_LOGGED = 100
+_SALT = "porch_django.admin.discard"
 
 
 @dataclass(frozen=True, slots=True)
 class Action:
     name: str
     label: Any
-    change: Callable[[QuerySet[Job]], int]
+    change: Callable[..., int]
     states: tuple[State, ...]
     done: Any
     refusal: Any
     permission: str = "change_job"
 
-    def perform(self, request: HttpRequest, jobs: QuerySet[Job], scope: str = "") -> None:
+    def perform(
+        self,
+        request: HttpRequest,
+        jobs: QuerySet[Job],
+        scope: str = "",
+        confirmed: actions.Listing | None = None,
+    ) -> None:
         """Change the jobs, log it and tell the user. `scope` says how they were chosen."""
         base.require(base.may(request, self.permission))
-        eligible = jobs.filter(state__in=self.states).order_by("-pk")
-        named = list(eligible.values_list("pk", "kind")[:_IDS_LOGGED])
-        if not (count := self.change(jobs)):
+        eligible = Q(state__in=self.states) if confirmed is None else newest(confirmed, _IDS_LOGGED)
+        named = list(jobs.filter(eligible).order_by("-pk").values_list("pk", "kind")[:_IDS_LOGGED])
+        if not (count := self.change(jobs) if confirmed is None else self.change(jobs, confirmed)):
             messages.warning(request, self.refusal)
             return
         numbers = {"count": count, "number": wording.number(count)}
@@ -53,7 +62,7 @@ RETRY = Action(
     "retry",
     _("Retry"),
     actions.retry,
-    (State.FAILED, State.WAITING),
+    actions.IDLE,
     ngettext_lazy("Retried %(number)s job.", "Retried %(number)s jobs.", "count"),
     _("Nothing changed. Only a failed or waiting job can be retried."),
 )
@@ -77,12 +86,31 @@ DISCARD = Action(
     "discard",
     _("Discard"),
     actions.discard,
-    (State.FAILED, State.WAITING),
+    actions.IDLE,
     ngettext_lazy("Discarded %(number)s job.", "Discarded %(number)s jobs.", "count"),
     _("Nothing changed. Only a failed or waiting job can be discarded. Cancel a running one."),
     permission="delete_job",
 )
 BY_NAME = {action.name: action for action in (RETRY, RUN_NOW, CANCEL, DISCARD)}
+
+
+def newest(listing: actions.Listing, count: int) -> Q:
+    """At least so many of the listed jobs, if they are still in their listed state."""
+    found = Q(pk__in=[])
+    for state, ids in listing.items():
+        found |= Q(state=state, pk__in=ids[:count])
+    return found
+
+
+def to_field(listing: actions.Listing) -> str:
+    """For a form. The steps between ids compress well: a million in a row take a few kilobytes."""
+    steps = {state: [b - a for a, b in pairwise([0, *ids])] for state, ids in listing.items()}
+    return signing.dumps(steps, salt=_SALT, compress=True)
+
+
+def from_field(field: str) -> actions.Listing:
+    steps = signing.loads(field, salt=_SALT)
+    return {state: list(accumulate(its)) for state, its in steps.items()}
 
 
 def offered(request: HttpRequest, job: Job, now: int) -> list[Action]:

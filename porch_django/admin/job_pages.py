@@ -5,6 +5,7 @@ from typing import Any
 from django.contrib import admin, messages
 from django.contrib.admin.helpers import ACTION_CHECKBOX_NAME
 from django.core.exceptions import PermissionDenied
+from django.core.signing import BadSignature
 from django.db.models import Q, QuerySet, Value
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect, QueryDict
 from django.utils.html import format_html
@@ -17,6 +18,8 @@ from porch_django.models import Job
 from porch_django.queue import findings, search
 from porch_django.queue.diagnosis import all_jobs
 from porch_django.queue.findings import Finding
+from porch_django.queue.masking import Masked
+from porch_django.queue.transitions import actions as transitions
 
 _PAYLOAD_CHARS = 10**9
 _NAMED_BEFORE_DISCARDING = 10
@@ -97,14 +100,19 @@ class JobAdmin(base.ReadOnlyAdmin):
 
     @admin.action(description=_("Discard selected jobs"), permissions=["discard"])
     def discard(self, request: HttpRequest, jobs: QuerySet[Job]) -> HttpResponse | None:
-        if asked := request.POST.get("asked"):
-            DISCARD.perform(request, jobs.filter(search.pinned(asked)), request.GET.urlencode())
+        if answer := request.POST.get("asked"):
+            try:
+                confirmed = job_actions.from_field(answer)
+            except BadSignature:
+                messages.error(request, _("That question is out of date. Choose the jobs again."))
+            else:
+                DISCARD.perform(request, jobs, request.GET.urlencode(), confirmed)
             return None
-        doomed = jobs.filter(state__in=DISCARD.states)
-        count, asked = search.pin(doomed)
-        if not count:
+        asked = transitions.listing(jobs, DISCARD.states)
+        if not (count := sum(map(len, asked.values()))):
             messages.warning(request, DISCARD.refusal)
             return None
+        doomed = jobs.filter(job_actions.newest(asked, _NAMED_BEFORE_DISCARDING))
         named = [Finding.of(job) for job in doomed.order_by("-pk")[:_NAMED_BEFORE_DISCARDING]]
         repeated = ("action", "select_across", ACTION_CHECKBOX_NAME)
         fields = [(name, value) for name in repeated for value in request.POST.getlist(name)]
@@ -114,7 +122,7 @@ class JobAdmin(base.ReadOnlyAdmin):
             "count": count,
             "named": [(one.name, cells.code(one.call)) for one in named],
             "more": count - len(named),
-            "fields": [*fields, ("asked", asked)],
+            "fields": [*fields, ("asked", job_actions.to_field(asked))],
         }
         return self.render(request, "discard", context)
 
@@ -135,6 +143,7 @@ class JobAdmin(base.ReadOnlyAdmin):
             messages.info(request, _("That job is gone: it succeeded, or was discarded."))
             return to_list
         finding, now = Finding.of(job), diagnosis.now
+        masked = Masked(job.kind, finding.payload)
         runner = next((r for r in diagnosis.runners if r.pk == job.runner_id), None)
         context = {
             "title": finding.name,
@@ -143,8 +152,8 @@ class JobAdmin(base.ReadOnlyAdmin):
             "finding": finding,
             "badge": cells.status_badge(finding),
             "offered": job_actions.offered(request, job, now),
-            "arguments": cells.Arguments.of(job.kind, finding.payload),
-            "attempts": cells.attempts(job.errors, now),
+            "arguments": cells.Arguments.of(masked),
+            "attempts": cells.attempts(masked.failures(job.errors), now),
             "enqueued": cells.when(job.enqueued_at, now),
             "started": job.started_at and cells.when(job.started_at, now),
             "runner": runner,

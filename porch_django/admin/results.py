@@ -11,7 +11,8 @@ from django.utils.translation import gettext_lazy as _
 
 from porch_django.admin import base, cells, filters
 from porch_django.models import KeptResult
-from porch_django.queue import dialects, failures, payloads, search, wording
+from porch_django.queue import dialects, findings, masking, payloads, search, wording
+from porch_django.queue.masking import Masked
 
 
 class ResultAdmin(base.ReadOnlyAdmin):
@@ -26,8 +27,8 @@ class ResultAdmin(base.ReadOnlyAdmin):
         db = dialects.current()
         results = KeptResult.objects.using(db.alias).defer("payload", "value")
         return results.annotate(
-            payload_head=Left("payload", 2000),
-            value_head=Left("value", 2000),
+            payload_head=Left("payload", findings.HEAD_CHARS),
+            value_head=Left("value", findings.HEAD_CHARS),
             seen_at=Value(db.now(), BigIntegerField()),
         )
 
@@ -46,16 +47,18 @@ class ResultAdmin(base.ReadOnlyAdmin):
             '<a class="porch-name" href="{}">{}</a>{}<span class="porch-aside">{}</span>',
             self.url("keptresult_change", result.pk),
             cells.breakable(wording.name_of(result.kind)),
-            cells.code(wording.call(result.kind, result.payload_head)),
+            cells.code(wording.call(Masked(result.kind, result.payload_head))),
             result.queue,
         )
 
     @admin.display(description=_("outcome"))
     def outcome(self, result: Any) -> str:
         if result.status == "failed":
-            detail = cells.error_line(next(reversed(failures.load(result.errors)), None))
+            detail = cells.error_line(findings.last_failure(result, result.payload_head))
         else:
-            detail = cells.code(wording.shortened(result.note or _returned(result.value_head), 100))
+            text = result.note or _returned(result.value_head)
+            job = findings.masked_in_full(result, result.payload_head) if text else None
+            detail = cells.code(wording.shortened(job.scrub(text), 100)) if job else ""
         finished = cells.when(result.finished_at, result.seen_at)
         return format_html("{} {}{}", _badge(result), finished, detail)
 
@@ -69,14 +72,17 @@ class ResultAdmin(base.ReadOnlyAdmin):
             messages.info(request, _("That result is no longer kept."))
             return HttpResponseRedirect(self.url("keptresult_changelist"))
         now, name = db.now(), wording.name_of(result.kind)
+        job = Masked(result.kind, result.payload)
+        returned = job.scrub(_returned(result.value, indent=2))
         context = {
             "title": name,
             "original": name,
             "result": result,
             "badge": _badge(result),
-            "value": wording.shortened(_returned(result.value, indent=2), cells.VALUE_CHARS),
-            "arguments": cells.Arguments.of(result.kind, result.payload),
-            "attempts": cells.attempts(result.errors, now),
+            "value": wording.shortened(returned, cells.VALUE_CHARS),
+            "note": job.scrub(result.note or ""),
+            "arguments": cells.Arguments.of(job),
+            "attempts": cells.attempts(job.failures(result.errors), now),
             "enqueued": cells.when(result.enqueued_at, now),
             "finished": cells.when(result.finished_at, now),
             "took": result.started_at and wording.run_time(result.finished_at - result.started_at),
@@ -92,6 +98,6 @@ def _badge(result: KeptResult) -> str:
 def _returned(stored: str | None, indent: int | None = None) -> str:
     try:
         value = payloads.decode_value(stored) if stored else None
-        return "" if value is None else wording.value(value, indent)
+        return "" if value is None else wording.value(masking.masked(value), indent)
     except (ValueError, RecursionError):
-        return stored or ""
+        return masking.masked_text(stored or "")

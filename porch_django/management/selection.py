@@ -13,6 +13,8 @@ from porch_django.models import Job, State
 from porch_django.queue import names, search
 from porch_django.queue.diagnosis import all_jobs, in_queues
 
+MAX_IDS = 10_000
+
 
 def add_filters(parser: ArgumentParser) -> None:
     parser.add_argument("--kind", help="Only jobs of this kind.")
@@ -70,10 +72,8 @@ def chosen(options: Mapping[str, Any]) -> QuerySet[Job]:
 
 def _ids(given: list[object]) -> list[int]:
     words = lists.split(" ".join(map(str, given)))
-    if len(words) > search.MAX_NAMED:
-        raise CommandError(
-            f"Give at most {search.MAX_NAMED:,} ids, or use --kind, --queue or --all."
-        )
+    if len(words) > MAX_IDS:
+        raise CommandError(f"Give at most {MAX_IDS:,} ids, or use --kind, --queue or --all.")
     ids = []
     for word in words:
         if (pk := search.job_id(word)) is None:

@@ -3,6 +3,7 @@
 import json
 import os
 import traceback
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from itertools import dropwhile
 from pathlib import Path
@@ -45,16 +46,17 @@ class Failure:
     runner_id: int | None = None
 
     @classmethod
-    def of(cls, error: BaseException) -> "Failure":
+    def of(cls, error: BaseException, scrub: Callable[[str], str] = str) -> "Failure":
+        """`scrub` takes secrets out. It goes first, since clipping could leave half of one."""
         report = traceback.TracebackException.from_exception(error)
         # The runner's own frames are the same for every job, so start at the app's first.
         frames = list(dropwhile(lambda frame: frame.filename.startswith(_PORCH), report.stack))
         report.stack[:] = frames or report.stack
         # Each part is clipped first, so that a huge message leaves room for the frames.
-        parts = "".join(clip(part, _TRACEBACK_CHARS // 4) for part in report.format())
+        parts = "".join(clip(scrub(part), _TRACEBACK_CHARS // 4) for part in report.format())
         return cls(
             clip(f"{type(error).__module__}.{type(error).__qualname__}", _MESSAGE_CHARS),
-            clip(str(report), _MESSAGE_CHARS),
+            clip(scrub(str(report)), _MESSAGE_CHARS),
             clip(parts, _TRACEBACK_CHARS),
         )
 

@@ -3,20 +3,23 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from django.db.models import BigIntegerField, OuterRef, QuerySet, Subquery, Value
+from django.db.models import BigIntegerField, F, OuterRef, QuerySet, Subquery, Value
 from django.db.models.functions import Left
 from django.utils.encoding import force_str
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy, ngettext
 
-from porch_django.models import Job, Limit, State
-from porch_django.queue import failures, wording
+from porch_django.models import Job, KeptResult, Limit, State
+from porch_django.queue import dialects, failures, wording
 from porch_django.queue.claims import SUSPECT_AFTER_CRASHES
 from porch_django.queue.diagnosis import STUCK, Diagnosis, Status
 from porch_django.queue.dialects.expressions import Undecoded
+from porch_django.queue.masking import Masked
 
 if TYPE_CHECKING:
     from django_stubs_ext import StrOrPromise
+
+HEAD_CHARS = 2000  # Of a payload, in a list.
 
 LABELS: dict[Status, "StrOrPromise"] = {
     Status.UNSERVED: gettext_lazy("No runner"),
@@ -51,7 +54,9 @@ ADVICE: dict[Status, "StrOrPromise"] = {
 }
 
 
-def examined(jobs: QuerySet[Job], diagnosis: Diagnosis, payload_chars: int = 2000) -> QuerySet[Job]:
+def examined(
+    jobs: QuerySet[Job], diagnosis: Diagnosis, payload_chars: int = HEAD_CHARS
+) -> QuerySet[Job]:
     """The same jobs, with all that `Finding.of` needs in the same query."""
     return jobs.defer("payload").annotate(
         status=diagnosis.status(),
@@ -60,6 +65,20 @@ def examined(jobs: QuerySet[Job], diagnosis: Diagnosis, payload_chars: int = 200
         limit_rule=Subquery(Limit.objects.filter(pk=OuterRef("limit_id")).values("rule")),
         payload_head=Undecoded(Left("payload", payload_chars)),
     )
+
+
+def masked_in_full(row: Job | KeptResult, head: str) -> Masked | None:
+    """To scrub a listed row's error takes all of its payload. None if the row has just gone."""
+    if len(head) < HEAD_CHARS:
+        return Masked(row.kind, head)
+    rows = type(row).objects.using(dialects.alias()).filter(pk=row.pk)
+    payload = rows.values_list(Undecoded(F("payload")), flat=True).first()
+    return None if payload is None else Masked(row.kind, payload)
+
+
+def last_failure(row: Job | KeptResult, head: str) -> failures.Failure | None:
+    job = masked_in_full(row, head) if row.errors else None
+    return next(reversed(job.failures(row.errors)), None) if job else None
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,7 +102,7 @@ class Finding:
 
     @property
     def call(self) -> str:
-        return wording.call(self.job.kind, self.payload)
+        return wording.call(Masked(self.job.kind, self.payload))
 
     @property
     def stuck(self) -> bool:
@@ -101,7 +120,7 @@ class Finding:
 
     @property
     def last_failure(self) -> failures.Failure | None:
-        return next(reversed(failures.load(self.job.errors)), None)
+        return last_failure(self.job, self.payload)
 
     @property
     def reason(self) -> str:
@@ -144,8 +163,8 @@ class Finding:
                 return _("It has been due for %s.") % wording.age(self.now - since)
 
     def _ended_by(self, error: type[Exception]) -> bool:
-        last = self.last_failure if self.status is Status.FAILED else None
-        return last is not None and last.error == f"{error.__module__}.{error.__qualname__}"
+        stored = failures.load(self.job.errors) if self.status is Status.FAILED else []
+        return bool(stored) and stored[-1].error == f"{error.__module__}.{error.__qualname__}"
 
     def _why_failed(self) -> str:
         if self._ended_by(failures.Cancelled):

@@ -68,6 +68,7 @@ class OptionValues(TypedDict, total=False):
     atomic: bool
     timeout: Duration | None
     keep: bool
+    sensitive: bool
     aliases: str | Sequence[str]
     unique: bool | str | None
     concurrency: Concurrency | None
@@ -86,6 +87,7 @@ class Options:
     atomic: bool = False
     timeout: Duration | None = None
     keep: bool = False
+    sensitive: bool = False
     aliases: str | Sequence[str] = ()
     unique: bool | str | None = None
     concurrency: Concurrency | None = None
@@ -104,6 +106,7 @@ class Options:
         for name, value, expected, example in (
             ("atomic", self.atomic, bool, "True or False"),
             ("keep", self.keep, bool, "True or False"),
+            ("sensitive", self.sensitive, bool, "True or False"),
             ("unique", self.unique, bool | str | None, "True or a template such as '{order_id}'"),
             ("concurrency", self.concurrency, Concurrency | None, "a Concurrency(limit)"),
             ("rate", self.rate, Rate | None, "a Rate(count, per=seconds)"),

@@ -1,54 +1,42 @@
-"""Finding jobs by what a person types, or was asked about."""
+"""Finding jobs by what a person types.
+
+The database narrows the rows down by their stored text. Each of those is then judged here by what
+a page may show of it, so that no search tells anything about a masked value.
+"""
 
 import json
 import re
 import unicodedata
-from dataclasses import fields
+from collections.abc import Iterator
+from dataclasses import dataclass, fields
 from typing import Any
 
-from django.db.models import Count, F, Min, Q, QuerySet, TextField, Value
+from django.db.models import F, Q, QuerySet, TextField, Value
 from django.db.models.functions import Lower, Replace
 from django.db.models.lookups import Contains, IContains
 from django.utils.translation import gettext as _
 
-from porch_django.models import Job
-from porch_django.queue import names, registry
-from porch_django.queue.dialects.expressions import any_case
+from porch_django.queue import masking, names, registry, wording
+from porch_django.queue.dialects.expressions import IdIn, Undecoded, any_case
 from porch_django.queue.failures import Failure
+from porch_django.queue.masking import Masked
 
 MAX_CHARS = 200
 MAX_WORDS = 10
-MAX_NAMED = 10_000
+_ROWS_AT_ONCE = 200
 
 _ID = re.compile(r"#?([0-9]{1,19})")
-_WORD = re.compile(r'(?<!\S)"([^"]+)"(?!\S)|(\S+)')
+_TERM = re.compile(
+    r"""(?<!\S)(?: (?P<name>[^\W\d]\w*) = (?P<value>"(?:[^"\\]|\\.)*"|\S*?) ,?
+    | "(?P<phrase>[^"]+)" | (?P<word>\S+) )(?!\S)""",
+    re.VERBOSE,
+)
+_STORED_AS_SHOWN = re.compile(r"[A-Za-z0-9_-]+")
 
 
 def job_id(text: str) -> int | None:
     match = _ID.fullmatch(text.strip())
     return int(match[1]) if match and int(match[1]) < 2**63 else None
-
-
-def pin(jobs: QuerySet[Job]) -> tuple[int, str]:
-    """How many jobs a question is about, and a note by which `pinned` holds the answer to them.
-
-    While a person thinks, jobs are enqueued, and older ones fail and so come to match. A search
-    of the newest rows also reaches further back as jobs leave.
-    """
-    ids = list(jobs.order_by("-pk").values_list("pk", flat=True)[: MAX_NAMED + 1])
-    if len(ids) > MAX_NAMED:
-        found = jobs.filter(pk__lte=ids[0]).aggregate(count=Count("*"), first=Min(F("pk") + 0))
-        return found["count"], f"{found['first']}..{ids[0]}"
-    return len(ids), ",".join(map(str, ids))
-
-
-def pinned(note: str) -> Q:
-    first, is_range, last = note.partition("..")
-    if is_range:
-        return Q(pk__range=(job_id(first) or 0, job_id(last) or 0))
-    return Q(
-        pk__in=[pk for word in note.split(",")[:MAX_NAMED] if (pk := job_id(word)) is not None]
-    )
 
 
 def of_kind(name: str, rows: QuerySet[Any]) -> Q:
@@ -63,24 +51,103 @@ def of_kind(name: str, rows: QuerySet[Any]) -> Q:
     return any_case("kind", spellings)
 
 
-def containing(text: str) -> Q:
-    """Rows with every word, or quoted phrase, in their kind, payload or errors."""
-    words = [phrase or word for phrase, word in _WORD.findall(text)]
-    if len(text) > MAX_CHARS or len(words) > MAX_WORDS:
-        limits = {"words": MAX_WORDS, "chars": MAX_CHARS}
-        raise ValueError(_("Search for at most %(words)d words and %(chars)d characters.") % limits)
-    found = Q()
-    for word in words:
-        anywhere = Q(Contains(Lower("kind"), word.lower()))
-        for spelling in _spellings(word):
-            anywhere |= Q(payload__icontains=spelling) | _in_errors(spelling)
-        # Lists show an argument as name=value.
-        if (name := word.partition("=")[0]) != word and name.isidentifier():
-            stored = json.dumps(word.partition("=")[2].rstrip(",").strip('"'))[1:-1]
-            for colon in ('":', '": ', '":"', '": "'):
-                anywhere |= Q(payload__icontains=f'"{name}{colon}{stored}')
-        found &= anywhere
-    return found
+@dataclass(frozen=True, slots=True)
+class _Argument:
+    """`name=value`: the job has that argument, with just that value. Text needs no quotes."""
+
+    name: str
+    value: str
+
+    def narrowing(self) -> Q:
+        found = Q(payload__contains=json.dumps(self.name)) | Q(payload__contains=f'"{self.name}"')
+        if _STORED_AS_SHOWN.fullmatch(bare := self.value.strip('"')):
+            found &= Q(payload__contains=bare)
+        return found
+
+    def holds(self, kind: str, job: Masked, errors: str | None) -> bool:
+        for name, its in job.arguments:
+            if name == self.name and masking.MASK not in masking.leaves(its):
+                spellings = [wording.value(its), *([its] if isinstance(its, str) else [])]
+                return _composed(self.value) in map(_composed, spellings)
+        return False
+
+
+@dataclass(frozen=True, slots=True)
+class _Text:
+    """A word or phrase, in any case, in the job's kind, arguments or errors."""
+
+    text: str
+
+    def narrowing(self) -> Q:
+        found = Q(Contains(Lower("kind"), self.text.lower()))
+        for spelling in _spellings(self.text):
+            found |= Q(payload__icontains=spelling) | _in_errors(spelling)
+        return found
+
+    def holds(self, kind: str, job: Masked, errors: str | None) -> bool:
+        if not job.hides_anything:
+            return True  # What the database found is there for anyone to see.
+        # Nothing here may match that the database would not: it would then be the secret's
+        # own text that decided. So the stars never match, nor the punctuation between values.
+        wanted = _composed(self.text).lower()
+        parts = (part for text in _texts(kind, job) for part in text.split(masking.STARS))
+        if any(wanted in part.lower() for part in parts):
+            return True
+        pattern = rf"(?<![0-9]){wanted}(?![0-9])" if wanted.isdecimal() else re.escape(wanted)
+        return any(
+            re.search(pattern, part.lower())
+            for failure in job.failures(errors)
+            for text in (failure.error, failure.message, failure.traceback)
+            for part in text.split(masking.STARS)
+        )
+
+
+def _texts(kind: str, job: Masked) -> Iterator[str]:
+    yield kind
+    yield (job.unreadable or "").removesuffix(f" {masking.STARS}")
+    for name, its in job.arguments:
+        for leaf in masking.leaves([name, its] if isinstance(name, str) else its):
+            if isinstance(leaf, str):
+                yield leaf
+            elif _STORED_AS_SHOWN.fullmatch((shown := wording.value(leaf)).replace(".", "")):
+                yield shown
+
+
+def _composed(text: str) -> str:
+    return unicodedata.normalize("NFC", text)
+
+
+class Search:
+    """Every term must hold. Too long a text is a ValueError, with a message for the person."""
+
+    def __init__(self, text: str) -> None:
+        self._terms = [
+            _Argument(term["name"], term["value"])
+            if term["name"]
+            else _Text(term["phrase"] or term["word"])
+            for term in _TERM.finditer(text[:MAX_CHARS])
+        ]
+        if len(text) > MAX_CHARS or len(self._terms) > MAX_WORDS:
+            message = _("Search for at most %(words)d words and %(chars)d characters.")
+            raise ValueError(message % {"words": MAX_WORDS, "chars": MAX_CHARS})
+
+    def narrowing(self) -> Q:
+        """True of every row that matches, and of some that don't."""
+        return Q(*(term.narrowing() for term in self._terms))
+
+    def ids(self, rows: QuerySet[Any]) -> Iterator[int]:
+        """Of the jobs or results that match, newest first."""
+        narrowed = rows.filter(self.narrowing()).order_by().values_list("pk", flat=True)
+        candidates = sorted(narrowed, reverse=True)
+        stored = rows.model.objects.using(rows.db).order_by("-pk")
+        for start in range(0, len(candidates), _ROWS_AT_ONCE):
+            some = stored.filter(IdIn(candidates[start : start + _ROWS_AT_ONCE]))
+            for pk, kind, payload, errors in some.values_list(
+                "pk", "kind", Undecoded("payload"), "errors"
+            ):
+                job = Masked(kind, payload)
+                if all(term.holds(kind, job, errors) for term in self._terms):
+                    yield pk
 
 
 def _in_errors(word: str) -> Q:

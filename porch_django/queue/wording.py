@@ -1,15 +1,16 @@
 """Kinds, times and stored values as a person reads them."""
 
 import json
-from collections.abc import Sized
-from datetime import date, timedelta
-from decimal import Decimal
-from uuid import UUID
+from collections.abc import Set, Sized
+from datetime import datetime
+from typing import Any
+from zoneinfo import ZoneInfo
 
 from django.utils.formats import number_format
 from django.utils.translation import gettext as _
 
-from porch_django.queue import names, payloads
+from porch_django.queue import names
+from porch_django.queue.masking import Masked
 
 _CALL_CHARS = 100
 
@@ -61,29 +62,33 @@ def shortened(text: str, limit: int) -> str:
 
 
 def value(decoded: object, indent: int | None = None) -> str:
-    if isinstance(decoded, UUID | Decimal | date | timedelta):
-        return str(decoded)
-    if isinstance(decoded, list) and not any(isinstance(item, Sized) for item in decoded):
+    """As JSON where JSON has the type. The text is never marked safe, whatever the value was."""
+    if not isinstance(decoded, str | int | float | list | tuple | dict | Set | None):
+        return _text(decoded)
+    plain = _as_json(decoded)
+    if isinstance(plain, list) and not any(isinstance(item, Sized) for item in plain):
         indent = None
-    return json.dumps(decoded, ensure_ascii=False, indent=indent, default=str)
+    return json.dumps(plain, ensure_ascii=False, indent=indent, default=_text)
 
 
-def arguments(kind: str, payload: str) -> list[tuple[str | int, object]]:
-    """As the caller wrote them: by name or, in a task, by position too."""
-    stored = payloads.decode(payload)
-    args, kwargs = stored.get("args"), stored.get("kwargs")
-    if names.task_path(kind) and isinstance(args, list) and isinstance(kwargs, dict):
-        return [*enumerate(args), *kwargs.items()]
-    return list(stored.items())
+def _as_json(decoded: Any) -> Any:
+    if isinstance(decoded, dict):
+        return {_text(key): _as_json(its) for key, its in decoded.items()}
+    if isinstance(decoded, list | tuple | Set):
+        return [_as_json(item) for item in decoded]
+    return decoded
 
 
-def call(kind: str, payload: str) -> str:
-    """A payload on one line. What can't be read is shown as it is stored."""
-    try:
-        text = ", ".join(
-            value(its) if isinstance(name, int) else f"{name}={value(its)}"
-            for name, its in arguments(kind, payload)
-        )
-    except (payloads.BadPayload, RecursionError):
-        text = payload
+def _text(decoded: object) -> str:
+    if isinstance(decoded, datetime) and isinstance(decoded.tzinfo, ZoneInfo):
+        return f"{decoded}[{decoded.tzinfo}]"
+    return str(decoded)
+
+
+def call(job: Masked) -> str:
+    """A job's arguments on one line."""
+    text = job.unreadable or ", ".join(
+        value(its) if isinstance(name, int) else f"{name}={value(its)}"
+        for name, its in job.arguments
+    )
     return shortened(text, _CALL_CHARS)

@@ -11,7 +11,7 @@ from django.db.transaction import TransactionManagementError
 from django.dispatch import Signal
 
 from porch_django import internals, logs, signals
-from porch_django.queue import failures, payloads, retries
+from porch_django.queue import failures, masked_logs, payloads, retries
 from porch_django.queue.claims import Ending, Outcome
 from porch_django.queue.control import CurrentJob, GiveUp, Run, Snooze, running
 from porch_django.queue.failures import Failure
@@ -20,6 +20,7 @@ from porch_django.runner import calls
 from porch_django.runner.turns import Turn, Turns
 
 logger = logs.Guarded(__name__)
+masked_logs.install()
 
 _UNREACHABLE_SECONDS = 1
 
@@ -77,7 +78,8 @@ class Executor:
         outcome.value = outcome.note = None
         if isinstance(error, calls.InDoubt):
             # Recorded only if the row is still there, which tells that the commit failed.
-            outcome.ending, outcome.failure = Ending.IN_DOUBT, Failure.of(error.__cause__ or error)
+            outcome.ending = Ending.IN_DOUBT
+            outcome.failure = Failure.of(error.__cause__ or error, masked_logs.of(claim).scrub)
             outcome.delay = retries.delay_after(claim.definition, attempt)
             logger.warning(
                 "%s lost its connection in the commit. If that failed, attempt %d is spent.",
@@ -97,7 +99,7 @@ class Executor:
         else:
             final = run.cancelled or isinstance(error, GiveUp | payloads.BadPayload)
             outcome.ending, outcome.exception = Ending.FAILED, error
-            outcome.failure = Failure.of(error)
+            outcome.failure = Failure.of(error, masked_logs.of(claim).scrub)
             outcome.delay = None if final else retries.delay_after(claim.definition, attempt)
             _log_failure(outcome, attempt)
             self._announce(signals.job_failed, run, exception=error, final=outcome.delay is None)

@@ -7,9 +7,10 @@ from django.contrib.admin.models import DELETION, LogEntry
 from django.test import Client
 from django.urls import reverse
 
+from porch_django.admin import job_actions
 from porch_django.jobs import job
 from porch_django.models import Job, KeptResult, Pause, Schedule
-from porch_django.queue import search
+from porch_django.queue.transitions import actions
 from tests.admin import rows
 
 JOBS, OVERVIEW = "/admin/porch/job/", "/admin/porch/overview/"
@@ -76,9 +77,7 @@ def test_an_action_that_fits_no_job_says_why_and_logs_nothing(admin_client):
     assert not LogEntry.objects.exists()
 
 
-@pytest.mark.parametrize("most_ids", [1, 2])
-def test_discard_asks_first_and_spares_jobs_enqueued_since(admin_client, monkeypatch, most_ids):
-    monkeypatch.setattr(search, "MAX_NAMED", most_ids)
+def test_discard_asks_first_and_spares_jobs_enqueued_since(admin_client):
     first, _ = rows.waiting(), rows.waiting()
     question = admin_client.post(JOBS, select("discard", first, select_across=1))
     assert "deletes 2 jobs for good" in question.content.decode()
@@ -151,7 +150,7 @@ def attempts(db):
     KeptResult.objects.create(id=jobs["failed"].pk, priority=0, attempts=0, **TIMES)
     Schedule.objects.create(id=jobs["failed"].pk, kind="nightly", next_at=5)
     sure = {
-        "asked": f"1..{2**62}",
+        "asked": job_actions.to_field(actions.listing(Job.objects.all(), actions.IDLE)),
         "post": "yes",
         "_selected_action": [job.pk for job in jobs.values()],
     }

@@ -7,7 +7,7 @@ from django.db import connection
 
 from porch_django.admin import filters, paging
 from porch_django.models import Job
-from porch_django.queue import overview, search
+from porch_django.queue import overview
 from porch_django.queue.dialects import mysql
 from tests.admin import rows
 
@@ -90,7 +90,6 @@ def test_a_full_count_does_not_widen_a_search(read, monkeypatch):
 
 def test_a_large_discard_spares_what_a_search_reaches_only_later(admin_client, monkeypatch):
     monkeypatch.setattr(filters, "SEARCHED_ROWS", 3)
-    monkeypatch.setattr(search, "MAX_NAMED", 2)
     ids = add(5, state="failed")
     form = {"action": "discard", "select_across": 1, "_selected_action": ids[0]}
     question = admin_client.post("/admin/porch/job/?q=mail", form)

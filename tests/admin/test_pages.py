@@ -94,7 +94,7 @@ def test_each_row_says_why_and_what_to_do(read):
     "typed",
     [
         *("shop.SEND", "Zoë", " ZOË ", "Zoe\u0308", "東京", "😀", "100%", "a\\b", "order=981273"),
-        *('name="Zoë', "DÉLAI", "zoë dépassé", '"délai dépassé"', "981273"),
+        *("DÉLAI", "zoë dépassé", '"délai dépassé"', "981273"),
     ],
 )
 def test_search_finds_kind_payload_and_error_as_people_type_them(listed, typed):

@@ -128,7 +128,7 @@ def test_retry_starts_afresh_and_keeps_the_errors():
 
 def test_an_action_spares_a_job_that_a_runner_claimed_after_it_was_listed(work, monkeypatch):
     ids = [work.enqueue().id, work.enqueue().id]
-    monkeypatch.setattr(actions, "_chunks", lambda jobs: claim() and [ids])
+    monkeypatch.setattr(actions, "listing", lambda *_: claim() and {"waiting": ids})
     assert actions.discard(Job.objects.all()) == 1
     assert stored("state") == ("running",)
 

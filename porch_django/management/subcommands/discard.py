@@ -4,7 +4,6 @@ from typing import Any
 from django.core.management.base import BaseCommand, CommandError
 
 from porch_django.management import selection, terminal
-from porch_django.queue import search
 from porch_django.queue.transitions import actions
 
 HELP = "Delete failed or waiting jobs for good."
@@ -19,7 +18,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def handle(command: BaseCommand, **options: Any) -> None:
     jobs = selection.chosen(options)
-    count, asked = search.pin(jobs)
+    asked = actions.listing(jobs, actions.IDLE)
+    count = sum(map(len, asked.values()))
     if count and options["interactive"]:
         try:
             answer = input(f"Delete {terminal.jobs(count)} for good? [y/N] ")
@@ -27,5 +27,5 @@ def handle(command: BaseCommand, **options: Any) -> None:
             raise CommandError("Nobody answered. To discard unasked, add --noinput.") from None
         if answer.strip().lower() not in ("y", "yes"):
             raise CommandError("Nothing was discarded.")
-    count = actions.discard(jobs.filter(search.pinned(asked)))
+    count = actions.discard(jobs, asked)
     command.stdout.write(f"Discarded {terminal.jobs(count)}.")

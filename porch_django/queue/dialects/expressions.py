@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import Any
 
-from django.db.models import Func, Q, TextField
+from django.db.models import BooleanField, F, Func, Q, TextField
 from django.db.models.functions import Collate, Lower
 from django.db.models.lookups import In
 
@@ -23,6 +23,16 @@ def any_case(column: str, names: Collection[str]) -> Q:
     # MySQL's collation ignores accents too, and would take "máil" for "mail".
     folded = _Caseless if all(name.isascii() for name in names) else Lower
     return Q(In(folded(column), sorted({name.lower() for name in names})))
+
+
+class IdIn(Func):
+    """Like `pk__in`, for more ids than a database takes as parameters."""
+
+    template = "%(expressions)s IN (%(ids)s)"
+    output_field = BooleanField()
+
+    def __init__(self, ids: Collection[int]) -> None:
+        super().__init__(F("pk"), ids=",".join(map(int.__repr__, ids)) or "NULL")
 
 
 class Undecoded(Func):

@@ -1,36 +1,49 @@
 """What a person can ask for. Each action is safe beside a runner, and says how many it changed."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
-from django.db.models import QuerySet
+from django.db.models import Exists, OuterRef, QuerySet
 
 from porch_django.models import Job, Limit, Pause, State
 from porch_django.queue import dialects, names
-from porch_django.queue.dialects.base import MAX_IDS, Dialect, chunked, listed
+from porch_django.queue.dialects.base import Dialect, chunked, listed
 from porch_django.wake import pokes
+
+# The jobs that an action is about: their ids, newest first, by the state that each was in.
+Listing = Mapping[str, Sequence[int]]
+
+IDLE = (State.FAILED, State.WAITING)
+
+
+def listing(jobs: QuerySet[Job], states: Sequence[State]) -> Listing:
+    found: dict[str, list[int]] = {}
+    rows = jobs.using(dialects.alias()).filter(state__in=states).order_by("-pk")
+    for pk, state in rows.values_list("pk", "state"):
+        found.setdefault(state, []).append(pk)
+    return found
 
 
 def retry(jobs: QuerySet[Job]) -> int:
     """Give failed or waiting jobs a fresh start, now. Their errors stay on record."""
     fresh = {"state": State.WAITING.value, "attempts": 0, "crashes": 0, "crashes_alone": 0}
-    return _apply(
-        jobs, (State.FAILED, State.WAITING), lambda db, ids: db.update(ids, fresh | _due(db))
-    )
+    return _apply(jobs, listing(jobs, IDLE), lambda db, ids: db.update(ids, fresh | _due(db)))
 
 
 def run_now(jobs: QuerySet[Job]) -> int:
     """Make waiting jobs due. Limits and pauses still apply."""
-    return _apply(jobs, (State.WAITING,), lambda db, ids: db.update(ids, _due(db)))
+    return _apply(jobs, listing(jobs, [State.WAITING]), lambda db, ids: db.update(ids, _due(db)))
 
 
-def discard(jobs: QuerySet[Job]) -> int:
-    """Delete failed or waiting jobs. A running one has to be cancelled first."""
-    return _apply(jobs, (State.FAILED, State.WAITING), lambda db, ids: db.delete(ids))
+def discard(jobs: QuerySet[Job], confirmed: Listing | None = None) -> int:
+    """Delete failed or waiting jobs: all, or only those that a person has confirmed."""
+    meant = listing(jobs, IDLE) if confirmed is None else confirmed
+    return _apply(jobs, meant, lambda db, ids: db.delete(ids))
 
 
 def cancel(jobs: QuerySet[Job]) -> int:
     """Ask running jobs to stop. They end as failed, and are not retried."""
-    return _apply(jobs, (State.RUNNING,), lambda db, ids: db.update(ids, {"cancelled": True}))
+    running = listing(jobs, [State.RUNNING])
+    return _apply(jobs, running, lambda db, ids: db.update(ids, {"cancelled": True}))
 
 
 def pause(queue: str) -> bool:
@@ -55,27 +68,19 @@ def _due(db: Dialect) -> dict[str, object]:
     return {"not_before": 0, "limit_id": 0, "due_at": db.clock()}
 
 
-def _apply(
-    jobs: QuerySet[Job], states: Sequence[State], change: Callable[[Dialect, list[int]], int]
-) -> int:
+def _apply(jobs: QuerySet[Job], meant: Listing, change: Callable[[Dialect, list[int]], int]) -> int:
+    """Change the jobs that are, under lock, still in their listed state and still among `jobs`."""
     db, changed = dialects.current(), 0
-    for chunk in _chunks(jobs.using(db.alias).filter(state__in=states)):
-        with db.writing():
-            # A runner may have moved a job since it was listed, so look again under its lock.
-            rows = db.rows(
-                f"SELECT id, state FROM {db.by_id} WHERE id IN ({listed(chunk)}) "
-                f"ORDER BY id {db.for_update}"
-            )
-            changed += change(db, [job_id for job_id, state in rows if state in states])
-            pokes.send_on_commit(db.connection)
+    # Asked row by row, so that no planner reads all of `jobs` for each chunk.
+    matching = Job.objects.using(db.alias).filter(Exists(jobs.filter(pk=OuterRef("pk"))))
+    for state, ids in meant.items():
+        for chunk in chunked(ids):
+            with db.writing():
+                locked = db.rows(
+                    f"SELECT id, state FROM {db.by_id} WHERE id IN ({listed(chunk)}) "
+                    f"ORDER BY id {db.for_update}"
+                )
+                unmoved = matching.filter(pk__in=[pk for pk, now in locked if now == state])
+                changed += change(db, list(unmoved.values_list("pk", flat=True)))
+                pokes.send_on_commit(db.connection)
     return changed
-
-
-def _chunks(jobs: QuerySet[Job]) -> Iterator[Sequence[int]]:
-    """From the newest down, so that jobs enqueued meanwhile are left alone."""
-    ids = jobs.order_by("-pk").values_list("pk", flat=True)
-    # Each page may cost a pass over all that match, so a page is many transactions' worth.
-    page = list(ids[: MAX_IDS * 100])
-    while page:
-        yield from chunked(page)
-        page = list(ids.filter(pk__lt=page[-1])[: MAX_IDS * 100])
