@@ -182,3 +182,19 @@ def connects_for_each_use(connection: Any) -> bool:
     settings = connection.settings_dict
     kept = settings["CONN_MAX_AGE"] != 0 or settings["OPTIONS"].get("pool")
     return connection.connection is None and not kept
+
+
+def in_transaction(connection: Any) -> bool:
+    """Whether `atomic()` or the caller has turned autocommit off. It never connects to find out."""
+    return connection.connection is not None and not connection.autocommit
+
+
+def after_flush(connection: Any, callback: Callable[[], object]) -> None:
+    """Call back whenever `flush` empties the tables. Between some tests it sends no signal."""
+    operations = connection.ops
+
+    def execute_sql_flush(statements: list[str]) -> None:
+        type(operations).execute_sql_flush(operations, statements)
+        callback()
+
+    operations.execute_sql_flush = execute_sql_flush

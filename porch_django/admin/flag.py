@@ -30,8 +30,9 @@ class FlagAdmin(base.PorchAdmin):
             {
                 "fields": ["percent", "actors", "segments"],
                 "description": gettext_lazy(
-                    "With all three empty, a flag that is on is on for everyone. "
-                    "Otherwise it is on for those who match any of them."
+                    "A flag with no rollout is on for everyone. One with a rollout is on for those "
+                    "who match any of these, so clearing them all leaves it on for nobody. "
+                    "To open it to everyone, set the percentage to 100."
                 ),
             },
         ),
@@ -83,6 +84,26 @@ class FlagAdmin(base.PorchAdmin):
             raise Http404
         return HttpResponseRedirect(self.url("flag_detail", name=flag.name))
 
+    def delete_view(
+        self, request: HttpRequest, object_id: str, extra_context: Any = None
+    ) -> HttpResponse:
+        with flag_transaction(flag_alias()):
+            flag = self.get_object(request, unquote(object_id))
+            if flag and self.has_delete_permission(request, flag):
+                # Locked, so that nobody switches it off between this look and the deletion.
+                for row in Flag.objects.select_for_update().filter(pk=flag.pk):
+                    if catalog.Entry(row.name, row).opens_if_deleted:
+                        return self._refuse_deletion(request, row)
+            return super().delete_view(request, object_id, extra_context)
+
+    def _refuse_deletion(self, request: HttpRequest, flag: Flag) -> HttpResponse:
+        message = _(
+            "The flag %(name)s can't be deleted, because its default in code would turn it on for "
+            "everyone. If you mean that, switch it on for everyone first."
+        )
+        self.message_user(request, message % {"name": flag.name}, "error")
+        return HttpResponseRedirect(self.url("flag_detail", name=flag.name))
+
     def switch_view(self, request: HttpRequest) -> HttpResponse:
         # A value, not an inversion: two people who both press "Turn off" leave it off.
         if request.POST.get("on") not in {"0", "1"}:
@@ -105,7 +126,7 @@ class FlagAdmin(base.PorchAdmin):
             # Only what was edited, so that a form left open can't undo someone's kill switch.
             obj.save(update_fields=form.changed_data if change else None)
         obj.refresh_from_db()
-        if "actors" in form.changed_data and (user := flag_users.named_in([*obj.state.actors])):
+        if "actors" in form.changed_data and (user := flag_users.named_in(obj.state.actors)):
             warning = _("Flags go by id, not by name. To reach the user %(name)s, list %(id)s.")
             words = {"name": user.get_username(), "id": user.pk}
             self.message_user(request, warning % words, "warning")

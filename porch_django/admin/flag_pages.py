@@ -9,8 +9,8 @@ from django.http import Http404, QueryDict
 from porch_django import clock
 from porch_django.admin import flag_users
 from porch_django.flags import catalog, history
+from porch_django.models.flag_actor import clean_entry
 from porch_django.models.flag_change import FlagChange
-from porch_django.models.flag_state import clean_actors
 
 PER_PAGE = 100
 _MINUTE = timedelta(minutes=1)
@@ -32,8 +32,8 @@ def listing(query: QueryDict) -> dict[str, Any]:
 
 
 def detail(entry: catalog.Entry, query: QueryDict) -> dict[str, Any]:
-    changes = history.entries().filter(name=entry.name)
-    page = Paginator(changes, PER_PAGE).get_page(query.get("page"))
+    ids = history.entries().filter(name=entry.name).values_list("pk", flat=True)
+    page = Paginator(ids, PER_PAGE).get_page(query.get("page"))
     if not (entry.row or entry.declared or page):
         raise Http404(f"There is no flag {entry.name!r}.")
     now = entry.row.state if entry.row else None
@@ -51,7 +51,7 @@ def detail(entry: catalog.Entry, query: QueryDict) -> dict[str, Any]:
             ],
             **_credit(change),
         }
-        for change in page
+        for change in history.in_full(page)
     ]
     check = _check(entry, query["actor"]) if "actor" in query else None  # type: ignore[arg-type]
     return {"entry": entry, "page": page, "rows": rows, "check": check}
@@ -68,8 +68,10 @@ def _check(entry: catalog.Entry, typed: str) -> dict[str, Any]:
     typed = typed.strip()
     user = flag_users.find(typed)
     try:
-        clean_actors([user or typed] if typed else [])
+        if typed and not user:
+            clean_entry(typed)
+        other = None if user else flag_users.find_object(typed)
     except ValueError as error:
         return {"typed": typed, "error": str(error)}
-    on, why = entry.explain(user or typed)
-    return {"typed": typed, "user_id": user and str(user.pk), "on": on, "why": why}
+    on, why = entry.explain(user or other or typed)
+    return {"typed": typed, "user_id": user and str(user.pk), "other": other, "on": on, "why": why}

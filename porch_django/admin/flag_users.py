@@ -1,11 +1,59 @@
-"""Matching what an operator types to the project's users, whatever its user model is."""
+"""Matching what an operator types to actors, whatever the project's user model is."""
 
+import re
+from collections import defaultdict
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
+from urllib.parse import quote
 from uuid import UUID
 
+from django.apps import apps
 from django.contrib.auth import get_user_model
 from django.core.exceptions import ObjectDoesNotExist, ValidationError
+
+from porch_django.models.flag_actor import Listed, clean_entry
+from porch_django.models.flag_state import check_actor_count
+
+_SEPARATOR = re.compile(r"[\s,;]")
+_OBJECT = re.compile(r"(\w+\.\w+):(.+)")
+
+
+def spell(entry: Listed) -> str:
+    """As one word. The ORM can store the id "Acme 7", which must not come back as user 7."""
+    return _SEPARATOR.sub(lambda separator: quote(separator[0]), str(entry))
+
+
+def read(words: list[str], listed: Iterable[Listed]) -> list[Listed]:
+    """The entries that these words mean. One that is listed already keeps its meaning."""
+    check_actor_count(len(set(words)))
+    known = defaultdict(list)
+    for entry in listed:
+        known[spell(entry)].append(entry)
+    users = _respelled([word for word in words if word not in known])
+    entries: list[Listed] = []
+    for word in words:
+        entries += known.get(word) or [clean_entry(users.get(word) or _object(word) or word)]
+    return list(dict.fromkeys(entries))
+
+
+def find_object(typed: str) -> Any:
+    """The row that a word such as "auth.group:7" names."""
+    named = _object(typed)
+    return named and type(named)._default_manager.filter(pk=named.pk).first()
+
+
+def _object(word: str) -> Any:
+    """An unsaved stand-in for "auth.group:7", or None if the word names no model."""
+    if not (match := _OBJECT.fullmatch(word)):
+        return None
+    try:
+        model = apps.get_model(match[1].lower())
+        return model(pk=model._meta.pk.to_python(match[2]))
+    except LookupError:
+        return None
+    except ValidationError:
+        raise ValueError(f"{match[2]!r} can't be the id of a {match[1]}.") from None
 
 
 def find(typed: str) -> Any:
@@ -22,20 +70,21 @@ def find(typed: str) -> Any:
     return None
 
 
-def respell(ids: list[str]) -> list[str]:
-    """Write users' UUIDs as flags compare them. Database tools show capitals, or no hyphens."""
+def _respelled(ids: list[str]) -> dict[str, str]:
+    """Users' UUIDs as flags compare them. Database tools show capitals, or no hyphens."""
     model: Any = get_user_model()
     odd = {typed: clean for typed in ids if (clean := _as_uuid(typed)) not in (None, typed)}
     if not odd or model._meta.pk.get_internal_type() != "UUIDField":
-        return ids
+        return {}
     # Any other actor's id that looks like a UUID must stay as it is.
     users = {str(pk) for pk in model._default_manager.only("pk").in_bulk(odd.values())}
-    return list(dict.fromkeys(str(odd[key]) if odd.get(key) in users else key for key in ids))
+    return {typed: clean for typed, clean in odd.items() if clean and clean in users}
 
 
-def named_in(ids: list[str]) -> Any:
+def named_in(listed: Iterable[Listed]) -> Any:
     """A user whose name is among these ids, and whose id is not."""
     model: Any = get_user_model()
+    ids = [entry if isinstance(entry, str) else entry.id for entry in listed]
     with suppress(ValidationError, ValueError):  # The name's field may not take any text.
         # The first few are enough to catch a pasted list of names.
         users = model._default_manager.filter(**{f"{model.USERNAME_FIELD}__in": ids[:100]})

@@ -1,7 +1,8 @@
 """Feature flags that are read from memory and changed in the database."""
 
-from porch_django.flags.declaring import DeclaredFlag, declare, required, segment
+from porch_django.flags.declaring import DeclaredFlag, declare, segment
 from porch_django.flags.reading import ais_on, is_on
+from porch_django.flags.views import required
 from porch_django.flags.writing import aset, set
 from porch_django.models.flag_state import FlagState
 

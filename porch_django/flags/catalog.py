@@ -1,8 +1,10 @@
 """Flags as an operator sees them: rows and declarations together, in words."""
 
+from collections import Counter
 from dataclasses import dataclass
 from decimal import Decimal
 
+from django.apps import apps
 from django.utils.text import get_text_list
 from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
@@ -10,7 +12,8 @@ from django.utils.translation import ngettext
 from porch_django.flags import registry
 from porch_django.flags.rules import Reason, Rule, bucket, judge
 from porch_django.models.flag import Flag
-from porch_django.models.flag_state import FlagState, actor_id, is_clean_name
+from porch_django.models.flag_actor import ListedObject, identify, user_model
+from porch_django.models.flag_state import FlagState, is_clean_name
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +48,17 @@ class Entry:
         named = self.row.state.segments if self.row else ()
         return [name for name in named if name not in registry.segments]
 
+    @property
+    def lists_bare_ids(self) -> bool:
+        return any(isinstance(entry, str) for entry in (self.row.state.actors if self.row else ()))
+
+    @property
+    def opens_if_deleted(self) -> bool:
+        """Whether the default would give it to someone whom the row denies."""
+        if self.row is None or not registry.answer_without_row(self.name):
+            return False
+        return not Rule(self.name, self.row.state).fixed
+
     def explain(self, actor: object) -> tuple[bool, str]:
         """Whether it is on for this actor, and why."""
         state = self.row.state if self.row else None
@@ -60,7 +74,7 @@ class Entry:
             Reason.NO_MATCH: _("They are not listed, in a segment or within a percentage."),
         }[verdict.reason]
         if verdict.reason in {Reason.WITHIN_PERCENT, Reason.NO_MATCH}:
-            share = Decimal(bucket(self.name, actor_id(actor)) + 1) / 100
+            share = Decimal(bucket(self.name, identify(actor)[1]) + 1) / 100
             why += " " + _("A rollout reaches them at %(share)s%%.") % {"share": share}
         return verdict.on, why
 
@@ -71,8 +85,8 @@ def entries() -> list[Entry]:
 
 
 def entry(name: str) -> Entry:
-    row = Flag.objects.filter(name=name).first()
-    return Entry(name, row if row and row.name == name else None)  # MySQL ignores trailing spaces.
+    rows = Flag.objects.filter(name=name)  # MySQL ignores trailing spaces.
+    return Entry(name, next((row for row in rows if row.name == name), None))
 
 
 def summarize(state: FlagState | None) -> str:
@@ -87,7 +101,17 @@ def _audience(state: FlagState) -> str:
     if not state.narrowed:
         return _("everyone")
     parts = [f"{state.percent}%"] if state.percent else []
-    if count := len(state.actors):
-        parts.append(ngettext("%d user", "%d users", count) % count)
+    models = Counter(e.model if isinstance(e, ListedObject) else user_model() for e in state.actors)
+    parts += [_count_of(model, count) for model, count in models.items()]
     parts += [_("segment %s") % name for name in state.segments]
     return str(get_text_list([*parts], _("and"))) or _("nobody")
+
+
+def _count_of(model: str, count: int) -> str:
+    if model == user_model():
+        return ngettext("%d user", "%d users", count) % count
+    try:
+        options = apps.get_model(model)._meta
+    except (LookupError, ValueError):
+        return f"{count} {model}"
+    return f"{count} {options.verbose_name if count == 1 else options.verbose_name_plural}"

@@ -1,20 +1,16 @@
-"""What an app says in code: its flags, its segments, and the views that need a flag."""
+"""What an app says in code: its flags and its segments."""
 
-import functools
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 from asgiref.sync import iscoroutinefunction
 from django.core.exceptions import ImproperlyConfigured
-from django.http import Http404, HttpRequest
 
 from porch_django.flags import registry
 from porch_django.flags.reading import ais_on, is_on
-from porch_django.flags.writing import clean_switch
-from porch_django.models.flag_state import clean_name
+from porch_django.models.flag_state import clean_name, clean_switch
 
-View = TypeVar("View", bound=Callable[..., Any])
 Test = TypeVar("Test", bound=Callable[[Any], object])
 
 
@@ -69,25 +65,3 @@ def segment(name: str) -> Callable[[Test], Test]:
 def _origin(test: Callable[..., object]) -> str:
     """The same for a function whose module was loaded again."""
     return f"{test.__module__}.{test.__qualname__}" if hasattr(test, "__qualname__") else repr(test)
-
-
-def required(name: str) -> Callable[[View], View]:
-    """Make a view answer 404 while the flag is off for `request.user`."""
-    if callable(name):
-        raise TypeError('required needs the name of a flag, as in @required("reports").')
-    name = clean_name(name)
-
-    def decorate(view: View) -> View:
-        def guarded(request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
-            if not is_on(name, getattr(request, "user", None)):
-                raise Http404
-            return view(request, *args, **kwargs)
-
-        async def aguarded(request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
-            if not await ais_on(name, getattr(request, "user", None)):
-                raise Http404
-            return await view(request, *args, **kwargs)
-
-        return cast(View, functools.wraps(view)(aguarded if iscoroutinefunction(view) else guarded))
-
-    return decorate

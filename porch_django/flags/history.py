@@ -40,6 +40,13 @@ def entries() -> QuerySet[FlagChange]:
     return FlagChange.objects.using(flag_alias()).order_by("-pk")
 
 
+def in_full(ids: Iterable[int]) -> list[FlagChange]:
+    """These lines, in this order. MySQL runs out of memory when it sorts their JSON itself."""
+    wanted = list(ids)
+    found = entries().order_by().in_bulk(wanted)
+    return [found[pk] for pk in wanted if pk in found]
+
+
 def latest(names: Iterable[str]) -> dict[str, FlagChange]:
     groups = entries().filter(name__in=names).order_by().values("name").annotate(last=Max("pk"))
     found = entries().filter(pk__in=[group["last"] for group in groups])

@@ -1,12 +1,17 @@
 """Reading the committed flags without disturbing the caller's transaction or event loop."""
 
 from django.core.exceptions import SynchronousOnlyOperation
-from django.db import InterfaceError, OperationalError, connections, transaction
+from django.db import InterfaceError, OperationalError, ProgrammingError, connections, transaction
+from django.db.backends.base.base import BaseDatabaseWrapper
 
 from porch_django import internals
 from porch_django.flags import drafts
 from porch_django.models.flag import Flag, FlagQuerySet
 from porch_django.models.flag_state import FlagState
+
+
+class NoTable(ProgrammingError):
+    """`migrate` has yet to make the flags' table."""
 
 
 def load_here(alias: str, *, failing: bool) -> dict[str, FlagState] | None:
@@ -47,8 +52,20 @@ def load_apart(alias: str) -> dict[str, FlagState]:
 
 
 def _load(alias: str) -> dict[str, FlagState]:
-    states = FlagQuerySet(Flag, using=alias).states()
+    try:
+        states = FlagQuerySet(Flag, using=alias).states()
+    except (OperationalError, ProgrammingError) as error:
+        if _lacks_table(connections[alias], error):
+            raise NoTable(f"there is no table {Flag._meta.db_table}. Run migrate.") from error
+        raise
     if connections[alias].vendor == "sqlite":
         # With one writer at a time, what a draft replaced is exactly what is committed.
         drafts.undo(states)
     return states
+
+
+def _lacks_table(connection: BaseDatabaseWrapper, error: Exception) -> bool:
+    # Only SQLite calls this operational. After a lock or an outage, asking would be a second wait.
+    if isinstance(error, OperationalError):
+        return "no such table" in str(error)
+    return Flag._meta.db_table not in connection.introspection.table_names(include_views=True)

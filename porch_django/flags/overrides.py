@@ -8,8 +8,7 @@ from unittest import TestCase
 from asgiref.sync import iscoroutinefunction
 
 from porch_django.flags import registry
-from porch_django.flags.writing import clean_switch
-from porch_django.models.flag_state import clean_name
+from porch_django.models.flag_state import clean_name, clean_switch
 
 __all__ = ["override_flags"]
 

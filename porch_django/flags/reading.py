@@ -10,12 +10,15 @@ from porch_django.flags import drafts, store
 from porch_django.flags.drafts import pending
 from porch_django.flags.registry import answer_without_row, defaults, overrides
 from porch_django.flags.rules import Rule, Verdict, judge
-from porch_django.models.flag_state import FlagState, clean_name
+from porch_django.models.flag_actor import actor_types, check_actor
+from porch_django.models.flag_state import FlagState, clean_name, clean_switch
 from porch_django.threads import in_thread
 
 
 def is_on(name: str, actor: object = None, *, default: bool | None = None) -> bool:
     """Whether the flag is on for `actor`. With no row: `default`, the declared default, False."""
+    if default is not None or (actor is not None and type(actor) not in actor_types):
+        _check_arguments(actor, default)
     # A warm read is spelled out here, because each call would add a third to its cost.
     known = store.snapshot
     if known.word[0] == known.seen and monotonic() < known.expires and not (pending or overrides):
@@ -38,7 +41,16 @@ async def ais_on(name: str, actor: object = None, *, default: bool | None = None
     return (await adecide(name, actor, default)).on
 
 
+def _check_arguments(actor: object, default: object) -> None:
+    """Whatever the flag's state, so that a mistake shows at once and not when a rollout starts."""
+    if default is not None:
+        clean_switch(default, "default")
+    if actor is not None and type(actor) not in actor_types:
+        check_actor(actor)
+
+
 def decide(name: str, actor: object, default: bool | None) -> Verdict:
+    _check_arguments(actor, default)
     name = clean_name(name)
     local, rule = _local_rule(name)
     if not local:
@@ -51,6 +63,7 @@ def decide(name: str, actor: object, default: bool | None) -> Verdict:
 
 
 async def adecide(name: str, actor: object, default: bool | None) -> Verdict:
+    _check_arguments(actor, default)
     name = clean_name(name)
     local, rule = _local_rule(name)
     if not local:

@@ -5,16 +5,11 @@ import struct
 from dataclasses import dataclass
 from hashlib import sha256
 
-from django.core.exceptions import SynchronousOnlyOperation
-
-from porch_django import logs
-from porch_django.flags import registry
-from porch_django.models.flag_state import FlagState, actor_id
-
-logger = logs.Guarded(__name__)
+from porch_django.flags import registry, segments
+from porch_django.models.flag_actor import ListedObject, identify, model_of, user_model
+from porch_django.models.flag_state import FlagState
 
 _first_eight_bytes = struct.Struct(">Q").unpack_from
-_logged: set[tuple[str, str]] = set()
 
 
 class Reason(enum.Enum):
@@ -53,28 +48,32 @@ def bucket(name: str, key: str) -> int:
 class Rule:
     """A flag's state, prepared for quick answers."""
 
-    __slots__ = ("_actors", "_buckets", "_name", "fixed", "segments")
+    __slots__ = ("_buckets", "_ids", "_name", "_objects", "fixed", "segments")
 
     def __init__(self, name: str, state: FlagState) -> None:
         # The answer, if it is the same for everyone.
         self.fixed = None if state.on and state.narrowed else state.on
         self.segments = state.segments
         self._name = name
-        self._actors = frozenset(state.actors)
+        self._ids = {entry for entry in state.actors if isinstance(entry, str)}
+        self._objects = {(e.model, e.id) for e in state.actors if isinstance(e, ListedObject)}
         self._buckets = int((state.percent or 0) * 100)
 
-    def judge(self, actor: object) -> Verdict:
+    def judge(self, given: object) -> Verdict:
         if self.fixed is not None:
             return _EVERYONE if self.fixed else _OFF
-        key = actor_id(actor)
+        actor, key = identify(given)
         if not key:
             return _NO_ACTOR
-        if key in self._actors:
+        # A bare id that is checked is taken for a user's.
+        if key in self._ids or (
+            self._objects and (model_of(actor) or user_model(), key) in self._objects
+        ):
             return _LISTED
         if self._buckets and bucket(self._name, key) < self._buckets:
             return _WITHIN_PERCENT
         for segment in self.segments:
-            if _in_segment(segment, actor):
+            if segments.matches(segment, actor):
                 return Verdict(True, Reason.IN_SEGMENT, segment)
         return _NO_MATCH
 
@@ -83,23 +82,3 @@ def judge(name: str, rule: Rule | None, actor: object, default: bool | None = No
     if rule:
         return rule.judge(actor)
     return Verdict(registry.answer_without_row(name, default), Reason.NO_ROW)
-
-
-def _in_segment(name: str, actor: object) -> bool:
-    test = registry.segments.get(name)
-    if test is None:
-        _log_once(name, "is not registered")
-        return False
-    try:
-        return bool(test(actor))
-    except SynchronousOnlyOperation:
-        raise  # No fault of the segment's: the caller asks again outside the event loop.
-    except Exception as error:
-        _log_once(name, f"raised {type(error).__name__}", error)
-        return False
-
-
-def _log_once(name: str, fault: str, error: Exception | None = None) -> None:
-    if (name, fault) not in _logged:
-        _logged.add((name, fault))
-        logger.error("Segment %r %s, which counts as no match.", name, fault, exc_info=error)

@@ -9,10 +9,12 @@ from time import monotonic
 
 from django.core.signals import setting_changed
 from django.db import Error
+from django.db.backends.base.base import BaseDatabaseWrapper
+from django.db.backends.signals import connection_created
 from django.db.models.signals import post_migrate
 from django.dispatch import receiver
 
-from porch_django import conf, logs
+from porch_django import conf, internals, logs
 from porch_django.flags import loading
 from porch_django.flags.rules import Rule
 from porch_django.models.flag import flag_alias
@@ -27,6 +29,7 @@ RETRY_AFTER = 1.0  # The time between attempts on a database that is down.
 ABANDON_AFTER = 30.0  # When a refill that hangs stops standing in for new ones.
 
 _STALE = "Flags keep their last known values until they can be read: %s"
+_DEFAULTS = "Flags give their defaults, because %s"
 
 Rules = dict[str, Rule]
 
@@ -137,7 +140,9 @@ def _fail(refill: Refill, error: BaseException) -> None:
     global snapshot
     with _lock:
         known = snapshot
-        if known is _UNKNOWN or not isinstance(error, Error):
+        # With no table, no flag is set. In an outage, a default could open one that is off.
+        bearable = loading.NoTable if known is _UNKNOWN else Error
+        if not isinstance(error, bearable):
             refill.outcome.set_exception(error)
             return
         if refill is _latest:
@@ -145,7 +150,7 @@ def _fail(refill: Refill, error: BaseException) -> None:
             expires = monotonic() + RETRY_AFTER
             snapshot = Snapshot(known.rules, refill.word, refill.seen, expires, failing=True)
     if not known.failing:
-        logger.warning(_STALE, error)
+        logger.warning(_DEFAULTS if known is _UNKNOWN else _STALE, error)
     refill.outcome.set_result(known.rules)
 
 
@@ -161,9 +166,14 @@ def warm() -> None:
 
 @receiver(post_migrate)
 def _after_migrate(*, app_config: object, **kwargs: object) -> None:
-    # Data migrations, and the flush between tests, write without the model's own methods.
+    # Data migrations write without the model's own methods.
     if getattr(app_config, "label", None) == "porch":
         publish()
+
+
+@receiver(connection_created)
+def _follow_flushes(*, connection: BaseDatabaseWrapper, **kwargs: object) -> None:
+    internals.after_flush(connection, publish)
 
 
 @receiver(setting_changed)

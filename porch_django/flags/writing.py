@@ -11,7 +11,13 @@ from django.dispatch import receiver
 
 from porch_django.flags import drafts, history, store
 from porch_django.models.flag import Changes, Flag, flag_alias, flags_written, upsert, writing
-from porch_django.models.flag_state import clean_actors, clean_name, clean_percent, clean_segments
+from porch_django.models.flag_state import (
+    clean_actors,
+    clean_name,
+    clean_percent,
+    clean_segments,
+    clean_switch,
+)
 from porch_django.signals import flag_changed
 
 
@@ -31,15 +37,18 @@ def set(
     segments: Iterable[str] | Keep | None = KEEP,
     by: object = None,
 ) -> None:
-    """Write the flag. What is left out stays as it was, and None clears. History names `by`."""
+    """Write the flag. History names `by`.
+
+    What is left out stays as it was. An empty list matches nobody, and None removes that limit.
+    """
     name = clean_name(name)
     columns: dict[str, Any] = {"on": int(clean_switch(on, "on"))}
     if percent is not KEEP:
         columns["percent"] = clean_percent(percent)
     if actors is not KEEP:
-        columns["actors"] = clean_actors(actors) or None
+        columns["actors"] = clean_actors(actors)
     if segments is not KEEP:
-        columns["segments"] = clean_segments(segments) or None
+        columns["segments"] = clean_segments(segments)
     write(name, columns, by)
 
 
@@ -53,13 +62,6 @@ async def aset(
     by: object = None,
 ) -> None:
     await sync_to_async(set)(name, on, percent=percent, actors=actors, segments=segments, by=by)
-
-
-def clean_switch(value: object, what: str) -> bool:
-    # Not bool(), which would take "off" for on.
-    if value not in (True, False):
-        raise TypeError(f"{what} must be True or False, not {value!r}.")
-    return bool(value)
 
 
 def write(name: str, columns: dict[str, Any], by: object) -> Flag:
@@ -77,7 +79,12 @@ def _follow(*, changes: Changes, raw: bool, **kwargs: object) -> None:
     # Even a write that changes nothing: the map may be behind a change made by plain SQL.
     drafts.add(alias, changes, store.publish)
     changed = {name: states for name, states in changes.items() if states[0] != states[1]}
-    if not raw:  # A fixture may bring its own history.
+    if raw:
+        # A fixture may bring its own history, but not the state that it overwrote. That line
+        # waits for the commit, so that it comes last and takes no id that the fixture has.
+        overwritten = {name: states for name, states in changed.items() if states[0]}
+        transaction.on_commit(lambda: history.record(overwritten), using=alias)
+    else:
         history.record(changed)
 
     def announce() -> None:

@@ -78,7 +78,8 @@ class Flag(models.Model):
     percent = models.DecimalField(
         _("percentage"), max_digits=5, decimal_places=2, null=True, blank=True
     )
-    actors = models.JSONField(_("actors"), null=True, blank=True)  # A list of ids, as text.
+    # For both lists, NULL is no rollout, and an empty list is a rollout to nobody.
+    actors = models.JSONField(_("actors"), null=True, blank=True)  # See `flag_actor.to_json`.
     segments = models.JSONField(_("segments"), null=True, blank=True)  # A list of names.
     description = models.TextField(_("description"), null=True, blank=True)
 
@@ -157,7 +158,9 @@ class Watch:
         named = models.Q(name__in=[clean_name(name) for name in names])
         flags: FlagQuerySet[Flag] = FlagQuerySet(Flag, using=alias)
         self._rows = flags.filter(named | models.Q(pk__in=list(pks)))
-        self._before = self._rows.select_for_update().order_by("pk").states()
+        # Locked in order, but by id alone: MySQL runs out of memory when it sorts long JSON.
+        list(self._rows.select_for_update().order_by("pk").values_list("pk"))
+        self._before = self._rows.select_for_update().states()
 
     def report(self, *, raw: bool = False) -> None:
         before, after = self._before, self._rows.select_for_update().states()
@@ -179,6 +182,9 @@ def watching(alias: str, pks: Iterable[Any], names: Iterable[str] = ()) -> Itera
 def _before_fixture(instance: Flag, raw: bool, using: str, **kwargs: object) -> None:
     if raw:
         with writing(using):
+            # A flag is its name. The fixture's id may be another flag's in this database.
+            named = Flag.objects.using(using).filter(name=instance.name)
+            instance.pk = named.values_list("pk", flat=True).first()
             vars(instance)["_watch"] = Watch(using, [instance.pk], [instance.name])
 
 

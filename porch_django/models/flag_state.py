@@ -9,10 +9,10 @@ from decimal import Decimal
 from typing import Any, Self
 
 from porch_django import lists
+from porch_django.models.flag_actor import Listed, clean_entry, from_json, to_json
 
 MAX_NAME = 100
 MAX_ACTORS = 10_000
-MAX_ACTOR_ID = 190
 
 _NAME = re.compile(rf"[A-Za-z0-9_.:-]{{1,{MAX_NAME}}}")
 _PERCENT = re.compile(r"([0-9]{0,3}(?:[.,][0-9]{1,2}0*)?)\s*%?")
@@ -24,21 +24,26 @@ class FlagState:
 
     on: bool
     percent: Decimal | None = None
-    actors: tuple[str, ...] = ()
+    actors: tuple[Listed, ...] = ()
     segments: tuple[str, ...] = ()
+    emptied: bool = False  # There is a rollout, with nothing in it.
 
     @classmethod
     def of(cls, on: int, percent: Any, actors: Any, segments: Any) -> Self:
         """From stored values, which plain SQL may have written in any shape."""
         share = None if percent is None else Decimal(f"{Decimal(percent).normalize():f}")
-        return cls(bool(on), share, _texts(actors), tuple(s.lower() for s in _texts(segments)))
+        listed = tuple(map(from_json, _stored_items(actors)))
+        names = tuple(str(name).lower() for name in _stored_items(segments))
+        has_list = actors is not None or segments is not None
+        emptied = has_list and share is None and not (listed or names)
+        return cls(bool(on), share, listed, names, emptied)
 
     def columns(self) -> dict[str, Any]:
         """The reverse of `of`, fit for JSON."""
         return {
             "on": int(self.on),
             "percent": None if self.percent is None else str(self.percent),
-            "actors": list(self.actors) or None,
+            "actors": list(map(to_json, self.actors)) if self.actors or self.emptied else None,
             "segments": list(self.segments) or None,
         }
 
@@ -46,14 +51,21 @@ class FlagState:
     def narrowed(self) -> bool:
         """Whether, when on, it is on for less than everyone."""
         if self.percent is None:
-            return bool(self.actors or self.segments)
+            return bool(self.actors or self.segments or self.emptied)
         return self.percent < 100
 
 
-def _texts(stored: Any) -> tuple[str, ...]:
+def _stored_items(stored: Any) -> list[Any]:
     if stored is None:
-        return ()
-    return tuple(map(str, stored if isinstance(stored, list) else lists.split(str(stored))))
+        return []
+    return stored if isinstance(stored, list) else lists.split(str(stored))
+
+
+def clean_switch(value: object, what: str) -> bool:
+    # Not bool(), which would take "off" for on.
+    if value not in (True, False):
+        raise TypeError(f"{what} must be True or False, not {reprlib.repr(value)}.")
+    return bool(value)
 
 
 @functools.lru_cache(maxsize=4096)
@@ -76,45 +88,51 @@ def is_clean_name(stored: str) -> bool:
 def clean_percent(percent: float | Decimal | str | None) -> Decimal | None:
     if percent is None:
         return None
-    # Rounding drops the noise of float arithmetic, as in 0.07 * 100.
-    text = str(round(percent, 9) if isinstance(percent, float) else percent)
-    match = _PERCENT.fullmatch(f"{percent:f}" if isinstance(percent, Decimal) else text.strip())
+    text = _written_out(percent)
+    match = _PERCENT.fullmatch(text.strip())
     if match and match[1] and (share := Decimal(match[1].replace(",", "."))) <= 100:
         return share
     raise ValueError(
-        f"{reprlib.repr(percent)} is not a percentage. "
+        f"{reprlib.repr(text)} is not a percentage. "
         "Use a number from 0 to 100 with at most two decimals, such as 12.5."
     )
 
 
-def actor_id(actor: Any) -> str:
-    """Empty where there is no actor: `None`, `AnonymousUser` or an unsaved model."""
-    key = getattr(actor, "pk", actor)
-    return "" if key is None else str(key)
+def _written_out(number: object) -> str:
+    if isinstance(number, float):
+        return str(round(number, 9))  # Drops the noise of float arithmetic, as in 0.07 * 100.
+    if isinstance(number, int) and number.bit_length() > 64:
+        return "a number that large"
+    # Any other exponent is out of range, and might take gigabytes to write out.
+    if isinstance(number, Decimal) and abs(number.adjusted()) <= 30:
+        return f"{number:f}"
+    return str(number)
 
 
-def clean_actors(actors: Iterable[object] | None) -> list[str]:
-    ids: dict[str, None] = {}
+def clean_actors(actors: Iterable[object] | None) -> list[Any] | None:
+    """The column's value. An empty list stays one, since only None means no rollout."""
+    if actors is None:
+        return None
+    entries: dict[Listed, None] = {}
     for actor in _items(actors, "actors"):
-        key = actor_id(actor).strip()
-        if not (len(key) <= MAX_ACTOR_ID and lists.split(key) == [key] and key.isprintable()):
-            raise ValueError(
-                f"{reprlib.repr(actor)} can't be listed as an actor. Use a saved object, or an id "
-                f"of 1 to {MAX_ACTOR_ID} printable characters with no space, comma or semicolon."
-            )
-        ids[key] = None
-        if len(ids) > MAX_ACTORS:
-            raise ValueError(f"A flag lists at most {MAX_ACTORS:,} actors. Use a segment for more.")
-    return list(ids)
+        entries[clean_entry(actor)] = None
+        check_actor_count(len(entries))
+    return list(map(to_json, entries))
 
 
-def clean_segments(segments: Iterable[str] | None) -> list[str]:
+def check_actor_count(count: int) -> None:
+    if count > MAX_ACTORS:
+        raise ValueError(f"A flag lists at most {MAX_ACTORS:,} actors. Use a segment for more.")
+
+
+def clean_segments(segments: Iterable[str] | None) -> list[str] | None:
+    if segments is None:
+        return None
     return list(dict.fromkeys(clean_name(name, "segment") for name in _items(segments, "segments")))
 
 
-def _items(given: Iterable[Any] | None, what: str) -> Iterable[Any]:
-    if given is None:
-        return ()
-    if not isinstance(given, Iterable):
+def _items(given: Iterable[Any], what: str) -> Iterable[Any]:
+    # Bytes would be read as a list of small ids.
+    if not isinstance(given, Iterable) or isinstance(given, bytes | bytearray):
         raise TypeError(f"{what} must be a list, not {reprlib.repr(given)}.")
     return lists.split(given) if isinstance(given, str) else given

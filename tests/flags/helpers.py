@@ -1,6 +1,12 @@
+from io import StringIO
+
+from django.core.management import call_command
 from django.db import connection
 
+from porch_django.models import Flag
 from porch_django.threads import in_thread
+
+LIST = "/admin/porch/flag/"
 
 
 def elsewhere(work):
@@ -16,3 +22,25 @@ def sql(statement):
 def insert_by_sql(name):
     with connection.cursor() as cursor:
         cursor.execute("INSERT INTO wf_flags (name) VALUES (%s)", [name])
+
+
+def porch_flag(*words):
+    call_command("porch", "flag", *words, stdout=(out := StringIO()))
+    return out.getvalue()
+
+
+def form_of(client, name):
+    """The address of a flag's form, and what a browser would send if nothing were edited."""
+    row = Flag.objects.filter(name=name).values_list("pk", flat=True).first()
+    url = f"{LIST}{row}/change/" if row else f"{LIST}add/?name={name}"
+    data = {}
+    for field in client.get(url).context["adminform"].form:
+        value = field.value()
+        data[field.html_initial_name] = data[field.name] = "" if value is None else str(value)
+    return url, data
+
+
+def edit(client, name, **typed):
+    url, data = form_of(client, name)
+    response = client.post(url, data | typed)
+    assert response.status_code == 302, response.context["adminform"].form.errors

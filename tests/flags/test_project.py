@@ -96,6 +96,12 @@ def test_the_command_says_in_one_line_that_tables_are_missing(project, tmp_path)
     assert status == 1 and "migrate --database flags" in log and "Traceback" not in log
 
 
+def test_a_check_at_import_does_not_block_the_first_migrate(project, tmp_path):
+    empty = f"sqlite:///{tmp_path}/empty"
+    status, log = project.manage("migrate", "--database=flags", DATABASE_URL=empty, PROJECT_API=1)
+    assert status == 0 and "Flags give their defaults" in log
+
+
 def test_users_with_uuids_and_flags_in_a_second_database(project):
     project.serve()
     project.log_in()

@@ -1,21 +1,14 @@
-from io import StringIO
-
 import pytest
 from django.core import serializers
-from django.core.management import CommandError, call_command
+from django.core.management import CommandError
 from django.db import IntegrityError
 
 from porch_django import flags
 from porch_django.flags import history
 from porch_django.models import Flag
-from tests.flags.helpers import elsewhere, insert_by_sql, sql
+from tests.flags.helpers import elsewhere, insert_by_sql, porch_flag, sql
 
 pytestmark = pytest.mark.django_db
-
-
-def porch_flag(*words):
-    call_command("porch", "flag", *words, stdout=(out := StringIO()))
-    return out.getvalue()
 
 
 def load_fixture(pk):
@@ -55,7 +48,7 @@ def test_a_bad_name_is_refused_everywhere(name):
     "bad",
     [
         *({"percent": value} for value in (-1, 100.01, 0.001, float("nan"), True, "", "%")),
-        *({"actors": value} for value in (7, [None], ["a b"], range(10**9))),
+        *({"actors": value} for value in (7, b"12", [None], ["a b"], range(10**9))),
         {"on": "off"},
     ],
 )
@@ -110,16 +103,6 @@ def test_a_row_that_plain_sql_misnamed_is_never_read_and_the_command_says_so():
     with pytest.raises(ValueError, match="can't name a flag"):
         flags.is_on("new banner")
     assert porch_flag().startswith("'new banner' is not a valid name")
-
-
-def test_the_command_points_out_a_misspelt_name(capsys):
-    flags.declare("banner")
-    with pytest.raises(CommandError, match="Did you mean 'banner'"):
-        porch_flag("baner")
-    porch_flag("banner", "off")
-    assert capsys.readouterr().err == ""
-    porch_flag("baner", "off")
-    assert "so this made it. Did you mean 'banner'?" in capsys.readouterr().err
 
 
 def test_the_command_prints_stored_text_as_text():

@@ -6,16 +6,15 @@ from typing import Any
 from django.core.management import BaseCommand, CommandError
 from django.db import DatabaseError
 
-from porch_django import flags
-from porch_django.flags import catalog
+from porch_django.flags import catalog, writing
 from porch_django.management import preflight, terminal
 from porch_django.models.flag_state import clean_name, clean_percent
 
 HELP = "List the flags, show one, or set one."
 
 _SWITCH = {
-    **dict.fromkeys(["on", "true", "yes", "1"], True),
-    **dict.fromkeys(["off", "false", "no", "0"], False),
+    **dict.fromkeys(["on", "true", "yes", "1"], 1),
+    **dict.fromkeys(["off", "false", "no", "0"], 0),
 }
 
 
@@ -24,6 +23,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "value", nargs="*", help="on or off, which keep any rollout, or a percentage such as 25%%."
     )
+    parser.add_argument(
+        "--create", action="store_true", help="Make the flag even if its name is like another's."
+    )
 
 
 def handle(command: BaseCommand, **options: Any) -> None:
@@ -31,7 +33,7 @@ def handle(command: BaseCommand, **options: Any) -> None:
         if options["name"] is None:
             _show(command, catalog.entries())
         else:
-            _handle_one(command, clean_name(options["name"]), options["value"])
+            _handle_one(command, clean_name(options["name"]), options["value"], options["create"])
     except ValueError as error:
         raise CommandError(error) from None
     except DatabaseError as error:
@@ -40,30 +42,37 @@ def handle(command: BaseCommand, **options: Any) -> None:
         raise CommandError(f"The database refused: {terminal.one_line(error)}") from None
 
 
-def _handle_one(command: BaseCommand, name: str, words: list[str]) -> None:
+def _handle_one(command: BaseCommand, name: str, words: list[str], create: bool) -> None:
     change = _parse(" ".join(words).strip()) if words else None
-    known = [entry.name for entry in catalog.entries()]
-    close = difflib.get_close_matches(name, known, n=1, cutoff=0.75)
-    hint = f" Did you mean {close[0]!r}?" if close else ""
-    if change:
-        flags.set(name, **change, by=_author())
-    elif name not in known:
-        raise ValueError(f"There is no flag {name!r}.{hint or ' Add on or off to make it.'}")
-    _show(command, [catalog.entry(name)])
+    known = [entry.name for entry in catalog.entries() if not entry.misnamed]
     if name not in known:
-        command.stderr.write(f"There was no flag {name!r}, so this made it.{hint}")
+        close = difflib.get_close_matches(name, known, n=1, cutoff=0.75)
+        if close and not create:
+            raise ValueError(
+                f"There is no flag {name!r}. Did you mean {close[0]!r}? "
+                "To make a new flag, give its value and --create."
+            )
+        if not change:
+            raise ValueError(f"There is no flag {name!r}. Add on or off to make it.")
+    if change:
+        writing.write(name, change, _author())
+    _show(command, [catalog.entry(name)])
+    if name not in known and not create:
+        command.stderr.write(f"There was no flag {name!r}, so this made it.")
 
 
 def _parse(value: str) -> dict[str, Any]:
+    """The columns to change."""
     first, _, rest = value.lower().partition(" ")
     if first in _SWITCH and not rest:
         return {"on": _SWITCH[first]}
-    if value.endswith("%"):
-        # "on 25%" and "off 25%" name both, but "1 %" is a percentage.
-        both = first in _SWITCH and first.isalpha()
-        on, share = (_SWITCH[first], rest) if both else (True, value)
-        return {"on": on, "percent": clean_percent(share)}
-    raise ValueError(f"Can't set a flag to {value!r}. Use on, off or a percentage such as 25%.")
+    if not value.endswith("%"):
+        raise ValueError(f"Can't set a flag to {value!r}. Use on, off or a percentage such as 25%.")
+    if first in _SWITCH and first.isalpha():  # "off 25%" names both, but "1 %" is a percentage.
+        return {"on": _SWITCH[first], "percent": clean_percent(rest)}
+    # 0% asks for nobody, so it must not switch the flag on for those who are listed.
+    percent = clean_percent(value)
+    return {"on": 1, "percent": percent} if percent else {"percent": percent}
 
 
 def _show(command: BaseCommand, found: list[catalog.Entry]) -> None:
