@@ -11,7 +11,7 @@ from django.utils.translation import gettext_lazy as _
 from porch_django.models import Job
 from porch_django.queue import dialects, registry, search, wording
 from porch_django.queue.diagnosis import STUCK, Diagnosis, Status, in_queues
-from porch_django.queue.dialects.expressions import IdIn
+from porch_django.queue.dialects.expressions import id_in
 from porch_django.queue.findings import LABELS
 
 SEARCHED_ROWS = 20_000
@@ -156,4 +156,4 @@ def searched(request: HttpRequest, rows: QuerySet[Any], text: str, exact: Q) -> 
     if len(ids) > MOST_FOUND:
         vars(request)["porch_most_found"] = wording.number(MOST_FOUND)
     # The narrowing stays, for an action to see under lock that a job's text is still there.
-    return rows.filter(exact | Q(IdIn(ids[:MOST_FOUND]), wanted.narrowing()))
+    return rows.filter(exact | (id_in(ids[:MOST_FOUND]) & wanted.narrowing()))

@@ -20,6 +20,7 @@ from django.utils.encoding import force_str
 from django.utils.module_loading import import_string
 
 from porch_django.queue import failures, names, payloads, registry
+from porch_django.queue.parameters import BY_POSITION
 
 STARS = "********"
 
@@ -115,6 +116,7 @@ class Masked:
         self._hidden: list[Any] = []
         definition = registry.get(kind)
         self._sensitive = bool(definition and definition.options.sensitive)
+        self._positions = definition.parameters.positions if definition else []
         try:
             self.arguments = self._mask(payloads.decode(payload))
         except (payloads.BadPayload, RecursionError) as error:
@@ -126,14 +128,22 @@ class Masked:
         return bool(self._hidden)
 
     def _mask(self, stored: dict[str, Any]) -> list[tuple[str | int, Any]]:
+        unsure = self._mislabelled(stored.pop(BY_POSITION, None))
         given: list[tuple[Any, Any]] = list(stored.items())
         args, kwargs = stored.get("args", []), stored.get("kwargs", {})
         if names.task_path(self._kind) and isinstance(args, list) and isinstance(kwargs, dict):
             given = [*enumerate(args), *kwargs.items()]
-        return [
-            (name, _under(self._parameter(name), its, self._hidden, always=self._sensitive))
-            for name, its in given
-        ]
+        shown = []
+        for name, its in given:
+            always = self._sensitive or name in unsure
+            shown.append((name, _under(self._parameter(name), its, self._hidden, always=always)))
+        return shown
+
+    def _mislabelled(self, labels: object) -> list[object]:
+        """Under a decorator that adds or takes an argument, a secret may bear another's name."""
+        if isinstance(labels, list) and labels != self._positions:
+            return labels if any(map(is_secret, self._positions)) else []
+        return []
 
     def _parameter(self, name: str | int) -> str:
         if isinstance(name, str):
@@ -142,7 +152,8 @@ class Masked:
         return known[min(name, len(known) - 1)]
 
     def _mask_unreadable(self, text: str) -> None:
-        unnamed = self._sensitive or any(map(is_secret, _positional_names(self._kind)))
+        positions = [*self._positions, *_positional_names(self._kind)]
+        unnamed = self._sensitive or any(map(is_secret, positions))
         self.unreadable = STARS if unnamed else masked_text(text)
         if self.unreadable != text:
             self._hidden.append(text.removeprefix(self.unreadable.removesuffix(f" {STARS}")))

@@ -17,7 +17,7 @@ from django.db.models.lookups import Contains, IContains
 from django.utils.translation import gettext as _
 
 from porch_django.queue import masking, names, registry, wording
-from porch_django.queue.dialects.expressions import IdIn, Undecoded, any_case
+from porch_django.queue.dialects.expressions import Undecoded, any_case, id_in
 from porch_django.queue.failures import Failure
 from porch_django.queue.masking import Masked
 
@@ -141,7 +141,7 @@ class Search:
         candidates = sorted(narrowed, reverse=True)
         stored = rows.model.objects.using(rows.db).order_by("-pk")
         for start in range(0, len(candidates), _ROWS_AT_ONCE):
-            some = stored.filter(IdIn(candidates[start : start + _ROWS_AT_ONCE]))
+            some = stored.filter(id_in(candidates[start : start + _ROWS_AT_ONCE]))
             for pk, kind, payload, errors in some.values_list(
                 "pk", "kind", Undecoded("payload"), "errors"
             ):

@@ -1,5 +1,6 @@
 """No page, command, search or mail gives a masked value away."""
 
+import functools
 import io
 import json
 import logging
@@ -120,6 +121,17 @@ def test_a_tasks_positional_argument_goes_by_its_parameter(everywhere, listed):
         assert "&quot;ada&quot;" in view.replace('"', "&quot;")
         assert SECRET not in view
     assert not listed(q="hunter")
+
+
+@pytest.mark.parametrize("user", ["ada", PADDING], ids=["whole", "cut"])
+def test_a_decorator_that_shifts_the_arguments_unmasks_none(everywhere, user):
+    def connect(client, user, password=None): ...
+
+    wrapper = functools.wraps(connect)(lambda *args: connect("client", *args))
+    job("connect")(wrapper).enqueue(user, SECRET)
+    for view in everywhere(Job.objects.get().payload, kind="connect"):
+        assert SECRET not in view
+        assert "by_position" not in view
 
 
 def test_no_search_tells_two_secrets_apart(listed):

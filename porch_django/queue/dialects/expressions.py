@@ -3,7 +3,8 @@
 from collections.abc import Collection
 from typing import Any
 
-from django.db.models import BooleanField, F, Func, Q, TextField
+from django.db.models import Func, Q, TextField
+from django.db.models.expressions import RawSQL
 from django.db.models.functions import Collate, Lower
 from django.db.models.lookups import In
 
@@ -25,14 +26,9 @@ def any_case(column: str, names: Collection[str]) -> Q:
     return Q(In(folded(column), sorted({name.lower() for name in names})))
 
 
-class IdIn(Func):
+def id_in(ids: Collection[int]) -> Q:
     """Like `pk__in`, for more ids than a database takes as parameters."""
-
-    template = "%(expressions)s IN (%(ids)s)"
-    output_field = BooleanField()
-
-    def __init__(self, ids: Collection[int]) -> None:
-        super().__init__(F("pk"), ids=",".join(map(int.__repr__, ids)) or "NULL")
+    return Q(pk__in=RawSQL(",".join(map(int.__repr__, ids)), ()) if ids else [])
 
 
 class Undecoded(Func):
