@@ -44,7 +44,7 @@ def test_only_an_open_transaction_can_be_broken(transactional_db):
 
 def test_an_unapplied_migration_is_noticed(db):
     assert not internals.lacks_migrations(connections["default"], "porch")
-    MigrationRecorder(connections["default"]).record_unapplied("porch", "0001_initial")
+    MigrationRecorder(connections["default"]).migration_qs.filter(app="porch").delete()
     assert internals.lacks_migrations(connections["default"], "porch")
 
 
