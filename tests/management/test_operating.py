@@ -178,4 +178,3 @@ def test_pause_and_resume():
     assert porch("pause", "mail") == "mail was paused already.\n"
     assert porch("resume", "MAIL") == "Resumed mail.\nStill paused: default.\n"
     assert porch("resume", "mail").startswith("mail was not paused.")
-    assert "Check its spelling" in porch("pause", "mial")

@@ -1,9 +1,9 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from django.core.management.base import BaseCommand
+from django.core.management.base import BaseCommand, CommandError
 
-from porch_django.management import preflight, selection
+from porch_django.management import preflight, selection, spelling
 from porch_django.queue.diagnosis import Diagnosis
 from porch_django.queue.transitions import actions
 
@@ -17,6 +17,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 def handle(command: BaseCommand, **options: Any) -> None:
     queues = selection.queues(options["queues"])
     preflight.require_tables()
+    for queue, meant in spelling.unknown(queues).items():
+        if meant in Diagnosis.take().paused:
+            raise CommandError(
+                f"There is no queue {queue!r}. Did you mean {meant!r}? Nothing was resumed."
+            )
     for queue in queues:
         resumed = actions.resume(queue)
         command.stdout.write(f"Resumed {queue}." if resumed else f"{queue} was not paused.")
