@@ -24,8 +24,7 @@ _QUALIFIERS = ("Final", "NotRequired", "ReadOnly", "Required")
 class Hint:
     """The types allowed at one place in a value. Lazy, since an alias may contain itself."""
 
-    def __init__(self, options: Iterable[_Option], *, bare_values: bool = False) -> None:
-        self.bare_values = bare_values  # Whether a member's value may be given in its place.
+    def __init__(self, options: Iterable[_Option]) -> None:
         self._options = [found for option in options for found in _alternatives(*option, ())]
         self.enums: list[type[Enum]] = [t for t, _ in self._options if _is_enum(t)]
 

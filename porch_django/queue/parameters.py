@@ -133,7 +133,7 @@ class Parameters:
         found = {name: Hint.of(its, self._namespace) for name, its in annotations.items()}
         for name, default in self.defaults.items():
             if annotations[name] is Parameter.empty and isinstance(default, Enum):
-                found[name] = Hint([(type(default), {})], bare_values=True)
+                found[name] = Hint([(type(default), {})])
         other = Hint.of(rest, self._namespace)
         if not other and not any(found.values()):
             return None

@@ -153,8 +153,7 @@ def encode(
         flat[key] = flattener.flatten(value, 0)
         if (hint := hint_for and hint_for(key)) or flattener.met_enum:
             arrival = restore(decode_value(flattener.dump(flat[key])), hint, flattener.subject)
-            bare = bare_values or bool(hint and hint.bare_values)
-            _check_members((name, value), (key, arrival), flattener.subject, bare)
+            _check_members((name, value), (key, arrival), flattener.subject, bare_values)
             flattener.met_enum = False
     flattener.subject = "The payload"
     return flattener.dump(flat)

@@ -101,7 +101,8 @@ def test_jobs_do_not_wait_out_a_rate_that_the_code_no_longer_has(rate, runs):
 def test_a_default_and_the_same_value_given_share_a_key():
     carrier = Enum("Carrier", {"POST": "post"})
     handler = job("book", concurrency=Concurrency(1, key="{by}"))(lambda by=carrier.POST: None)
-    handler.enqueue_many([{}, {"by": carrier.POST}, {"by": "post"}])
+    handler.enqueue_many([{}, {"by": carrier.POST}])
+    enqueue("book", {"by": "post"})
     assert len(claim(3)) == 1
 
 
