@@ -4,10 +4,10 @@ from typing import Any
 from django.apps import AppConfig
 from django.utils.module_loading import autodiscover_modules
 
-from porch_django import logs
-from porch_django.queue.names import TASK_PREFIX
+from porch_django.queue.definitions.names import TASK_PREFIX
+from porch_django.support import logs
 
-logger = logs.Guarded(__name__)
+logger = logs.SafeLogger(__name__)
 
 
 class PorchConfig(AppConfig):
@@ -18,7 +18,7 @@ class PorchConfig(AppConfig):
 
     def ready(self) -> None:
         import_module("porch_django.checks")
-        registry = import_module("porch_django.queue.registry")
+        registry = import_module("porch_django.queue.definitions.registry")
         registry.finders[TASK_PREFIX] = _find_task
         autodiscover_modules("jobs", "flags")
         for definition in registry.known().values():

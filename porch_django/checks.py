@@ -8,9 +8,10 @@ from django.apps import apps
 from django.core import checks
 from django.db import DEFAULT_DB_ALIAS, connections, router
 
-from porch_django import conf, internals
+from porch_django import conf
 from porch_django.cache.checks import check_per_process_use
-from porch_django.queue import dialects
+from porch_django.db import dialects
+from porch_django.support import internals
 
 _SQLITE_OPTIONS = (
     '"transaction_mode": "IMMEDIATE", "timeout": 20, "init_command": "PRAGMA journal_mode=WAL"'

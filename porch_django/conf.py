@@ -13,7 +13,7 @@ from django.core.exceptions import ImproperlyConfigured
 from django.core.signals import setting_changed
 from django.dispatch import receiver
 
-from porch_django import clock
+from porch_django.support import clock, numbers
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,15 +32,8 @@ class Settings:
     run_dir: Path | None = None
 
 
-def _count(value: Any) -> int:
-    number = int(value) if isinstance(value, str) else value
-    if type(number) is not int or number < 1:
-        raise ValueError
-    return number
-
-
 def _duration(value: Any) -> float:
-    return clock.seconds(float(value) if isinstance(value, str) else value, "it")
+    return clock.seconds(numbers.number(value) if isinstance(value, str) else value, "it")
 
 
 def _period(value: Any) -> float:
@@ -50,7 +43,7 @@ def _period(value: Any) -> float:
 
 
 def _refresh(value: Any) -> float | None:
-    return None if str(value).strip().lower() == "none" else _duration(value)
+    return None if numbers.is_none(value) else _duration(value)
 
 
 def _folder(value: Any) -> Path | None:
@@ -58,7 +51,7 @@ def _folder(value: Any) -> Path | None:
     return Path(text).expanduser().absolute() if text else None
 
 
-_COUNT = (_count, "a whole number, 1 or more")
+_COUNT = (numbers.count, "a whole number, 1 or more")
 _DURATION = (_duration, "a number of seconds or a timedelta, 0 or more")
 _PERIOD = (_period, "a number of seconds or a timedelta, more than 0")
 _READERS: dict[str, tuple[Callable[[Any], Any], str]] = {

@@ -4,7 +4,7 @@ import os
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from porch_django.runner.engine import Engine
+    from porch_django.runner.instance import RunnerInstance
 
 __all__ = ["post_worker_init", "worker_exit"]
 
@@ -12,21 +12,21 @@ __all__ = ["post_worker_init", "worker_exit"]
 # rest of two seconds.
 _GRACE_SECONDS = 1
 
-_engines: dict[int, "Engine"] = {}
+_instances: dict[int, "RunnerInstance"] = {}
 
 
 def post_worker_init(worker: Any) -> None:
     # gunicorn reads its configuration before Django is set up, so these imports have to wait.
-    from porch_django.runner.engine import Engine  # noqa: PLC0415
-    from porch_django.runner.plan import Plan  # noqa: PLC0415
+    from porch_django.runner.config import RunnerConfig  # noqa: PLC0415
+    from porch_django.runner.instance import RunnerInstance  # noqa: PLC0415
 
-    if os.getpid() not in _engines:
-        engine = _engines[os.getpid()] = Engine(Plan.of())
-        engine.start()
+    if os.getpid() not in _instances:
+        instance = _instances[os.getpid()] = RunnerInstance(RunnerConfig.of())
+        instance.start()
 
 
 def worker_exit(server: Any, worker: Any) -> None:
     """If a job is still running after the wait, this ends the process. So call it last."""
     # gunicorn also calls this after a failed boot, and in the master.
-    if engine := _engines.pop(os.getpid(), None):
-        engine.stop_or_exit(_GRACE_SECONDS)
+    if instance := _instances.pop(os.getpid(), None):
+        instance.stop_or_exit(_GRACE_SECONDS)

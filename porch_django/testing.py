@@ -4,14 +4,16 @@ from contextlib import closing
 from datetime import datetime
 from typing import Any
 
-from porch_django import clock
+from porch_django.db import dialects
 from porch_django.flags.overrides import override_flags
 from porch_django.models import Job, State
-from porch_django.queue import dialects, names, payloads, registry
-from porch_django.queue.handlers import Handler
-from porch_django.queue.options import whole_number
-from porch_django.queue.parameters import BY_POSITION
+from porch_django.queue.codec import payloads
+from porch_django.queue.definitions import names, registry
+from porch_django.queue.definitions.handlers import Handler
+from porch_django.queue.definitions.options import whole_number
+from porch_django.queue.definitions.parameters import BY_POSITION
 from porch_django.runner import inline
+from porch_django.support import clock
 
 __all__ = ["drain", "enqueued", "override_flags"]
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings as hypothesis_settings
 
-from porch_django.queue import registry
+from porch_django.queue.definitions import registry
 from porch_django.runner import Runner
 from porch_django.wake import pokes
 from porch_django.wake.throttle import Throttle

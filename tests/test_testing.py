@@ -8,9 +8,9 @@ from django.db.transaction import TransactionManagementError
 from django.test import TestCase
 from django.utils import timezone
 
-from porch_django import clock
 from porch_django.jobs import Snooze, enqueue, job
 from porch_django.models import Job
+from porch_django.support import clock
 from porch_django.testing import drain, enqueued
 from tests.app.models import Note
 

@@ -2,9 +2,9 @@
 
 from django.contrib import admin
 
-from porch_django.admin.flag import FlagAdmin
-from porch_django.admin.job_pages import JobAdmin
-from porch_django.admin.overview import Overview, OverviewAdmin
+from porch_django.admin.flags.flag_admin import FlagAdmin
+from porch_django.admin.jobs.job_admin import JobAdmin
+from porch_django.admin.overview.overview_admin import Overview, OverviewAdmin
 from porch_django.admin.results import ResultAdmin
 from porch_django.admin.schedules import ScheduleAdmin
 from porch_django.models import Flag, Job, KeptResult, Schedule

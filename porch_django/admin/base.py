@@ -14,8 +14,8 @@ from django.template.response import TemplateResponse
 from django.urls import URLPattern, path, reverse
 from django.utils.http import urlencode
 
-from porch_django import internals
 from porch_django.admin import paging
+from porch_django.support import internals
 
 if TYPE_CHECKING:
     _ModelAdmin = admin.ModelAdmin[Any]

@@ -8,10 +8,11 @@ from django.utils import formats, timezone
 from django.utils.html import format_html, format_html_join
 from django.utils.safestring import mark_safe
 
-from porch_django import clock
-from porch_django.queue import failures, wording
-from porch_django.queue.findings import Finding
+from porch_django.monitoring import wording
+from porch_django.monitoring.explanations import Explanation
+from porch_django.queue import failures
 from porch_django.queue.masking import Masked
+from porch_django.support import clock
 
 VALUE_CHARS = 10_000
 _ARGUMENTS_SHOWN = 200
@@ -39,8 +40,8 @@ def badge(label: object, tone: str) -> str:
     return format_html('<span class="porch-badge porch-{}">{}</span>', tone, label)
 
 
-def status_badge(finding: Finding) -> str:
-    return badge(finding.label, "bad" if finding.stuck else finding.status.value)
+def status_badge(explanation: Explanation) -> str:
+    return badge(explanation.label, "bad" if explanation.stuck else explanation.status.value)
 
 
 def breakable(name: str) -> str:

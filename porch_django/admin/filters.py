@@ -8,11 +8,13 @@ from django.db.models import F, Q, QuerySet
 from django.http import HttpRequest
 from django.utils.translation import gettext_lazy as _
 
+from porch_django.db import dialects
+from porch_django.db.expressions import id_in
 from porch_django.models import Job
-from porch_django.queue import dialects, registry, search, wording
-from porch_django.queue.diagnosis import STUCK, Diagnosis, Status, in_queues
-from porch_django.queue.dialects.expressions import id_in
-from porch_django.queue.findings import LABELS
+from porch_django.monitoring import search, wording
+from porch_django.monitoring.diagnosis import STUCK, Diagnosis, Status, in_queues
+from porch_django.monitoring.explanations import LABELS
+from porch_django.queue.definitions import registry
 
 SEARCHED_ROWS = 20_000
 MOST_FOUND = 50_000  # Their ids go into each query about them.

@@ -7,7 +7,7 @@ from django.db.models import F, Q, QuerySet
 from django.http import HttpRequest
 
 from porch_django.admin import filters
-from porch_django.queue import wording
+from porch_django.monitoring import wording
 
 COUNTED_ROWS = 10_000
 WALKED_ROWS = 10_000

@@ -10,8 +10,11 @@ from django.utils.html import format_html
 from django.utils.translation import gettext_lazy as _
 
 from porch_django.admin import base, cells, filters
+from porch_django.db import dialects
 from porch_django.models import KeptResult
-from porch_django.queue import dialects, findings, masking, payloads, search, wording
+from porch_django.monitoring import explanations, search, wording
+from porch_django.queue import masking
+from porch_django.queue.codec import payloads
 from porch_django.queue.masking import Masked
 
 
@@ -27,8 +30,8 @@ class ResultAdmin(base.ReadOnlyAdmin):
         db = dialects.current()
         results = KeptResult.objects.using(db.alias).defer("payload", "value")
         return results.annotate(
-            payload_head=Left("payload", findings.HEAD_CHARS),
-            value_head=Left("value", findings.HEAD_CHARS),
+            payload_head=Left("payload", explanations.HEAD_CHARS),
+            value_head=Left("value", explanations.HEAD_CHARS),
             seen_at=Value(db.now(), BigIntegerField()),
         )
 
@@ -54,10 +57,10 @@ class ResultAdmin(base.ReadOnlyAdmin):
     @admin.display(description=_("outcome"))
     def outcome(self, result: Any) -> str:
         if result.status == "failed":
-            detail = cells.error_line(findings.last_failure(result, result.payload_head))
+            detail = cells.error_line(explanations.last_failure(result, result.payload_head))
         else:
             text = result.note or _returned(result.value_head)
-            job = findings.masked_in_full(result, result.payload_head) if text else None
+            job = explanations.masked_in_full(result, result.payload_head) if text else None
             detail = cells.code(wording.shortened(job.scrub(text), 100)) if job else ""
         finished = cells.when(result.finished_at, result.seen_at)
         return format_html("{} {}{}", _badge(result), finished, detail)

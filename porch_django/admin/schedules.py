@@ -8,8 +8,10 @@ from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.utils.translation import gettext_lazy as _
 
 from porch_django.admin import base, cells
+from porch_django.db import dialects
 from porch_django.models import Job, Schedule, State
-from porch_django.queue import dialects, schedules, wording
+from porch_django.monitoring import wording
+from porch_django.queue.schedules import scheduler
 
 _MISSED_AFTER_MS = 60_000
 
@@ -20,7 +22,7 @@ class ScheduleAdmin(base.SinglePageAdmin):
         if request.method == "POST":
             self._run_now(request, request.POST.get("run_now", ""))
             return HttpResponseRedirect(request.get_full_path())
-        db, declared = dialects.current(), schedules.declared()
+        db, declared = dialects.current(), scheduler.declared()
         now = db.now()
         last_job = Job.objects.filter(pk=OuterRef("last_job_id"), kind=OuterRef("kind"))
         stored = Schedule.objects.using(db.alias).annotate(state=Subquery(last_job.values("state")))
@@ -51,7 +53,7 @@ class ScheduleAdmin(base.SinglePageAdmin):
     def _run_now(self, request: HttpRequest, kind: str) -> None:
         base.require(base.may(request, "change_schedule"))
         try:
-            ref = schedules.run_now(kind)
+            ref = scheduler.run_now(kind)
         except LookupError as error:
             messages.error(request, str(error))
             return

@@ -1,13 +1,13 @@
 """Reads one entry of the `CACHES` setting. Django itself would swap a bad value for a default."""
 
 import difflib
-import math
 from collections.abc import Mapping
-from contextlib import suppress
 from datetime import timedelta
 from typing import Any
 
 from django.core.exceptions import ImproperlyConfigured
+
+from porch_django.support import numbers
 
 _LIMITS = {"MAX_ENTRIES": 10_000, "MAX_BYTES": 64 * 2**20}
 
@@ -32,28 +32,24 @@ def default_timeout(params: Mapping[str, Any]) -> float | None:
     value = params.get("timeout", params.get("TIMEOUT", 300))  # Django takes either spelling.
     if value is None or type(value) is int:
         return value
-    if isinstance(value, timedelta):
-        value = value.total_seconds()
-    elif str(value).strip().lower() == "none":
+    if numbers.is_none(value):
         return None
-    if math.isnan(seconds := _number(value)):
-        raise _refusal(f"TIMEOUT is {value!r}", "Use seconds, a timedelta, or None for never.")
+    try:
+        seconds = value.total_seconds() if isinstance(value, timedelta) else numbers.number(value)
+    except ValueError:
+        fix = "Use seconds, a timedelta, or None for never."
+        raise _refusal(f"TIMEOUT is {value!r}", fix) from None
     # `cache_page` writes this into the max-age header, which takes no decimal point.
     return int(seconds) if seconds.is_integer() else seconds
 
 
 def _count(name: str, value: object) -> int:
-    number = _number(value)
-    if not (number.is_integer() and number > 0):
-        raise _refusal(f"OPTIONS[{name!r}] is {value!r}", "Use a whole number, 1 or more.")
-    return int(number)
-
-
-def _number(value: object) -> float:
-    """A number, or text that holds one. Anything else is NaN."""
-    with suppress(ValueError):
-        return float(str(value))
-    return math.nan
+    try:
+        return numbers.count(value)
+    except ValueError:
+        raise _refusal(
+            f"OPTIONS[{name!r}] is {value!r}", "Use a whole number, 1 or more."
+        ) from None
 
 
 def _hint(name: object) -> str:

@@ -15,7 +15,7 @@ from contextvars import ContextVar
 from weakref import WeakSet
 
 from porch_django.cache.entries import Entry
-from porch_django.threads import at_fork
+from porch_django.support.threads import at_fork
 
 # Seconds after which a waiter computes for itself. The leader may be stuck on something that the
 # waiter holds and that cannot be seen from here, such as a row lock.

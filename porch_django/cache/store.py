@@ -6,7 +6,7 @@ from typing import TypedDict
 
 from porch_django.cache.entries import Entry
 from porch_django.cache.stampede import Computation, Computations
-from porch_django.threads import at_fork
+from porch_django.support.threads import at_fork
 
 # Writers hold it, for a few dict operations and never around a caller's code. Readers take none.
 _lock = threading.RLock()

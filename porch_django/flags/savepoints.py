@@ -6,7 +6,7 @@ from typing import Any
 
 from django.db import Error, connections
 
-from porch_django import internals
+from porch_django.support import internals
 
 
 class Savepoints:

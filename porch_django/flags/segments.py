@@ -5,11 +5,11 @@ from collections.abc import AsyncIterator, Awaitable, Iterator
 
 from django.core.exceptions import SynchronousOnlyOperation
 
-from porch_django import logs
 from porch_django.flags import registry
 from porch_django.flags.savepoints import Savepoints
+from porch_django.support import logs
 
-logger = logs.Guarded(__name__)
+logger = logs.SafeLogger(__name__)
 
 _logged: set[tuple[str, str]] = set()
 

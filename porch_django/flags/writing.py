@@ -9,7 +9,8 @@ from asgiref.sync import sync_to_async
 from django.db import transaction
 from django.dispatch import receiver
 
-from porch_django.flags import drafts, history, store
+from porch_django.flags import history
+from porch_django.flags.snapshot import drafts, store
 from porch_django.models.flag import Changes, Flag, flag_alias, flags_written, upsert, writing
 from porch_django.models.flag_state import (
     clean_actors,

@@ -1,9 +1,9 @@
 from django.core.management.base import CommandError
 from django.db import OperationalError, connections
 
-from porch_django import internals
+from porch_django.db import dialects
 from porch_django.management import terminal
-from porch_django.queue import dialects
+from porch_django.support import internals
 
 
 def require_tables(*, wait_for_database: bool = False) -> None:

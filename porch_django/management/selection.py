@@ -7,11 +7,12 @@ from typing import Any
 from django.core.management.base import CommandError
 from django.db.models import QuerySet
 
-from porch_django import lists
 from porch_django.management import preflight
 from porch_django.models import Job, State
-from porch_django.queue import names, search
-from porch_django.queue.diagnosis import all_jobs, in_queues
+from porch_django.monitoring import search
+from porch_django.monitoring.diagnosis import all_jobs, in_queues
+from porch_django.queue.definitions import names
+from porch_django.support import lists
 
 MAX_IDS = 10_000
 

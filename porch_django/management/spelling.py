@@ -3,15 +3,15 @@
 import difflib
 from collections.abc import Iterable
 
-from porch_django.queue import overview
-from porch_django.queue.diagnosis import Diagnosis, all_jobs, in_queues
+from porch_django.monitoring import counts
+from porch_django.monitoring.diagnosis import Diagnosis, all_jobs, in_queues
 
 
 def unknown(queues: Iterable[str]) -> dict[str, str | None]:
     """Those that nothing uses, each with the known queue that it nearly spells, if any."""
     diagnosis = Diagnosis.take()
     served = (name for runner in diagnosis.live for name in runner.queues or ())
-    known = {"default", *overview.known_queues(), *diagnosis.paused, *served}
+    known = {"default", *counts.known_queues(), *diagnosis.paused, *served}
     strangers = [
         name
         for name in queues

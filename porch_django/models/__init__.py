@@ -1,4 +1,3 @@
-from porch_django import neighbours
 from porch_django.models import fixtures
 from porch_django.models.flag import Flag
 from porch_django.models.flag_change import FlagChange
@@ -9,6 +8,7 @@ from porch_django.models.result import KeptResult
 from porch_django.models.rollup import Rollup
 from porch_django.models.runner import Heartbeat
 from porch_django.models.schedule import Schedule
+from porch_django.support import neighbours
 
 __all__ = [
     "Flag",

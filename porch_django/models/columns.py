@@ -5,19 +5,8 @@ from typing import TYPE_CHECKING, Any
 from django.db import models
 from django.db.backends.base.base import BaseDatabaseWrapper
 
-from porch_django import clock
-
-NOW_SQL = {
-    "sqlite": "CAST(ROUND((julianday('now') - 2440587.5) * 86400000) AS INTEGER)",
-    # Not now(), which stands still for a whole transaction.
-    "postgresql": "CAST(FLOOR(date_part('epoch', statement_timestamp()) * 1000) AS bigint)",
-    # Not UNIX_TIMESTAMP(NOW(3)), which is ambiguous when the session's clocks go back.
-    "mysql": "(TIMESTAMPDIFF(MICROSECOND, '1970-01-01 00:00:00', UTC_TIMESTAMP(3)) DIV 1000)",
-}
-
-
-def now_sql(vendor: str) -> str:
-    return f"({NOW_SQL[vendor]} + {clock.shift_ms:d})" if clock.shift_ms else NOW_SQL[vendor]
+from porch_django.db import dialects
+from porch_django.support import clock
 
 
 class NowMs(models.Func):
@@ -27,7 +16,8 @@ class NowMs(models.Func):
     allowed_default = True
 
     def as_sql(self, compiler: Any, connection: Any, *args: Any, **kwargs: Any) -> Any:
-        return now_sql(connection.vendor), ()
+        db = dialects.of(connection)
+        return db.clock() if clock.shift_ms else db.now_sql, ()
 
 
 if TYPE_CHECKING:

@@ -17,7 +17,6 @@ from django.db import connections, transaction
 from django.db.models import Model, QuerySet
 from django.db.models.signals import post_save, pre_save
 
-from porch_django import internals
 from porch_django.models.flag_change import FlagChange
 from porch_django.models.job import Job
 from porch_django.models.limit import Limit
@@ -26,6 +25,7 @@ from porch_django.models.result import KeptResult
 from porch_django.models.rollup import Rollup
 from porch_django.models.runner import Heartbeat
 from porch_django.models.schedule import Schedule
+from porch_django.support import internals
 
 Fields = tuple[str, ...]
 

@@ -2,15 +2,16 @@
 
 import secrets
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any, ClassVar, TypeVar
 
-from django.db import connections, models, router, transaction
+from django.db import connections, models, router
 from django.db.models.functions import Lower
 from django.db.models.signals import post_save, pre_save
 from django.dispatch import Signal, receiver
 from django.utils.translation import gettext_lazy as _
 
+from porch_django.db import dialects
 from porch_django.models.columns import NameField
 from porch_django.models.flag_state import MAX_NAME, FlagState, clean_name, is_clean_name
 
@@ -118,14 +119,9 @@ class Flag(models.Model):
         return FlagState.of(self.on, self.percent, self.actors, self.segments)
 
 
-@contextmanager
-def writing(alias: str) -> Iterator[None]:
+def writing(alias: str) -> AbstractContextManager[None]:
     """A transaction that may read flags and then write them."""
-    with transaction.atomic(using=alias):
-        if connections[alias].vendor == "sqlite":
-            # SQLite waits for its write lock only in a transaction that has not read yet.
-            models.QuerySet(Flag, using=alias).filter(pk=-1).update(on=models.F("on"))
-        yield
+    return dialects.of(connections[alias]).writing(Flag._meta.db_table)
 
 
 def upsert(alias: str, name: str, columns: dict[str, Any]) -> Flag:
@@ -134,13 +130,8 @@ def upsert(alias: str, name: str, columns: dict[str, Any]) -> Flag:
     # Not `update_or_create`: on MySQL, those who lose the race to insert deadlock each other.
     # This locks the row whether it is new or not, and the token tells which.
     token = secrets.token_hex()
-    targeted = connections[alias].features.supports_update_conflicts_with_target
-    rows.bulk_create(
-        [Flag(name=name, description=token)],
-        update_conflicts=True,
-        update_fields=["name"],
-        unique_fields=["name"] if targeted else None,
-    )
+    new = Flag(name=name, description=token)
+    dialects.of(connections[alias]).upsert(Flag, [new], key="name", changed=["name"])
     flag = rows.select_for_update().get(name=name)
     before = None if flag.description == token else flag.state
     columns = columns if before else {"description": None, **columns}

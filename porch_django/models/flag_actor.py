@@ -10,7 +10,7 @@ from django.conf import settings
 from django.db.models import Model
 from django.utils.functional import LazyObject
 
-from porch_django import lists
+from porch_django.support import lists
 
 MAX_ACTOR_ID = 190
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any, Self
 
-from porch_django import lists
 from porch_django.models.flag_actor import Listed, clean_entry, from_json, to_json
+from porch_django.support import lists
 
 MAX_NAME = 100
 MAX_ACTORS = 10_000

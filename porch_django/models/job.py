@@ -11,7 +11,7 @@ class State(models.TextChoices):
 
 
 class Job(models.Model):
-    """An unfinished job. Change one only through `porch_django.queue.transitions`."""
+    """An unfinished job. Change one only through `porch_django.queue.lifecycle`."""
 
     kind = NameField(_("kind"), max_length=190)
     payload = models.TextField(_("payload"))

@@ -4,8 +4,10 @@ import enum
 import math
 import secrets
 from dataclasses import dataclass
+from typing import NamedTuple, Self
 
-from porch_django.queue.definition import Definition
+from porch_django.db.rows import JobRow
+from porch_django.queue.definitions.definition import Definition
 from porch_django.queue.failures import Failure
 
 SUSPECT_AFTER_CRASHES = 2
@@ -15,24 +17,27 @@ def new_token() -> int:
     return secrets.randbits(63)
 
 
+class Reservation(NamedTuple):
+    """One start that a rate limit has granted."""
+
+    limit_id: int
+    next_start: int  # What the grant put in the limit's row. Any later grant replaces it.
+    expires: float  # On the monotonic clock.
+
+
 @dataclass(slots=True, eq=False)
-class Claim:
-    """A job that this runner holds. Writes count only while the row still carries `token`."""
+class Claim(JobRow):
+    """A job that this runner holds. Writes count only while the row still carries `token`.
+
+    Only the actor's thread changes a claim, and only before it hands the claim to a worker.
+    """
 
     definition: Definition
     token: int
-    # The rest up to `result_id` is a row of `Dialect.claim`.
-    id: int
-    priority: int
-    payload: str | bytes
-    attempts: int
-    crashes: int
-    unique_key: str | None
-    result_id: str | None
-    queue: str = ""
-    limit_id: int = 0
-    unused_turn: tuple[int, int] | None = None  # A rate's id, and the `next_start` that this set.
-    start_by: float = math.inf  # On the monotonic clock. Later than this, it goes back.
+    queue: str
+    limit_id: int = 0  # The concurrency limit whose slot it fills.
+    reservation: Reservation | None = None
+    start_by: float = math.inf  # On the monotonic clock. Later than this, it is handed back.
 
     def __str__(self) -> str:
         return f"{self.definition.kind} #{self.id}"
@@ -64,9 +69,14 @@ _RETURNING = (Ending.FAILED, Ending.IN_DOUBT, Ending.SNOOZED, Ending.UNSTARTED)
 class Outcome:
     claim: Claim
     ending: Ending
+    reservation: Reservation | None = None  # One that the handler never used.
     seconds: float = 0
     delay: float | None = None  # Until the next run. For a failure, None means never.
     failure: Failure | None = None
     exception: BaseException | None = None
     value: str | None = None  # The encoded return value of a job that keeps it,
     note: str | None = None  # or why there is none.
+
+    @classmethod
+    def unstarted(cls, claim: Claim, delay: float | None = None) -> Self:
+        return cls(claim, Ending.UNSTARTED, claim.reservation, delay=delay)

@@ -1,7 +1,7 @@
 """Concurrency and rate limits, across runners and with no leader.
 
-A runner locks a limit's row to decide a start. A job that may not start is moved out of its lane
-and under the limit, and a review moves the first few back when there is room.
+A runner locks a limit's row to decide a start. A job that may not start is held: it leaves its
+lane and waits under the limit. A review puts the first few back when the limit has room.
 """
 
 import time
@@ -10,26 +10,27 @@ from collections.abc import Collection, Iterable
 
 from django.db.models import Count, F
 
-from porch_django import clock
+from porch_django.db.base import IN_ORDER, MAX_IDS, Dialect, Lane, chunked
 from porch_django.models import Job, Limit, Pause, State
-from porch_django.queue import registry
-from porch_django.queue.claims import Claim, new_token
-from porch_django.queue.definition import Definition, digest
-from porch_django.queue.dialects.base import MAX_IDS, Dialect, Lane, chunked
-from porch_django.queue.options import Concurrency, Rate
-from porch_django.queue.transitions import start
+from porch_django.queue.claims import Claim, Reservation, new_token
+from porch_django.queue.definitions import registry
+from porch_django.queue.definitions.definition import Definition, digest
+from porch_django.queue.definitions.options import Concurrency, Rate
+from porch_django.support import clock
 
 # A job that ends asks for a review. This one covers the slots that come free in other ways.
 _ROUTINE_REVIEW_MS = 2000
-# Jobs that were let go may not take the room, if another limit holds them.
+# Jobs that a review released may not take the room, if another limit holds them.
 _FOLLOW_UP_MS = 100
 _REVIEWED_AT_ONCE = 50
-# More than any leeway puts a turn off by.
+# More than any leeway puts a start off by.
 _SLACK_MS = 60_000
+# NULL stays NULL. A filter on it would miss a runner that is holding a job right now.
+_REVIEW_NOW = F("review_at") * 0
 
 
 def _leeway(rate: Rate) -> float:
-    """How late a job may start after its turn. Each window is stretched by as much."""
+    """How long a reservation lasts. Each window is stretched by as much."""
     return min(max(clock.seconds(rate.per, "per") / 20, 0.05), 1)
 
 
@@ -52,6 +53,17 @@ def _running(db: Dialect, limit_ids: Collection[int]) -> Counter[int]:
     return Counter(dict(jobs.values_list("limit_id").annotate(Count("pk"))))
 
 
+def _lock(db: Dialect, wanted: Iterable[Limit]) -> dict[int, Limit]:
+    by_id = {limit.pk: limit for limit in wanted}
+    # Always in order of id, so that runners can't deadlock.
+    db.upsert(Limit, [by_id[pk] for pk in sorted(by_id)], key="id", changed=["rule"])
+    return Limit.objects.using(db.alias).in_bulk(by_id)
+
+
+def _save(db: Dialect, limits: Iterable[Limit]) -> None:
+    db.upsert(Limit, list(limits), key="id", changed=["next_start", "review_at"])
+
+
 class Admission:
     """Claims the jobs of one limited lane for one runner."""
 
@@ -60,30 +72,33 @@ class Admission:
         self._lane = lane
         self._definition = definition
         self._extra_leeway = 0.0  # Seconds. The next start is put off by as much.
-        self.held = 0  # How many jobs the last call found held back.
+        self._held = 0
 
-    def claim(self, db: Dialect, count: int) -> list[Claim]:
-        token, rate = new_token(), self._definition.options.rate
-        with db.writing(impatient=True):
-            # Where some were held back, many more may stand before the next one that can run.
-            rows = db.lock_lane(*self._lane, max(count, min(self.held * 8, MAX_IDS)))
-            self.held = 0
-            if not rows:
-                return []
-            candidates = [Claim(self._definition, token, *row) for row in rows]
-            admitted, decided_at = self._decide(db, candidates, count)
-        if rate:
-            for claim in admitted:
-                claim.start_by = decided_at + _leeway(rate) + self._extra_leeway
-            if admitted:
-                # Where a commit takes most of the leeway, no job would ever start in time.
-                took = time.monotonic() - decided_at
-                self._extra_leeway = max(took - _leeway(rate) / 2, 0)
-        return admitted
+    def claim(self, db: Dialect, count: int) -> tuple[list[Claim], int]:
+        """The jobs that may start, and how many others the limits now hold."""
+        # Where some were held last time, many more may stand before the next one that can run.
+        depth, self._held = max(count, min(self._held * 8, MAX_IDS)), 0
+        known = (self._definition, new_token(), self._lane[0])
+        try:
+            with db.writing(impatient=True):
+                candidates = [Claim(*row + known) for row in db.lock_lane(*self._lane, depth)]
+                if not candidates:
+                    return [], 0
+                admitted, held, decided_at = self._decide(db, candidates, count)
+        except Exception as error:
+            # A frozen runner may have the limit locked. Other lanes must not wait for it.
+            if not db.is_busy(error):
+                raise
+            return [], 0
+        if admitted and (rate := self._definition.options.rate):
+            # Where a commit takes most of the leeway, no job would ever start in time.
+            self._extra_leeway = max(time.monotonic() - decided_at - _leeway(rate) / 2, 0)
+        self._held = held
+        return admitted, held
 
     def _decide(
         self, db: Dialect, candidates: list[Claim], count: int
-    ) -> tuple[list[Claim], float]:
+    ) -> tuple[list[Claim], int, float]:
         concurrency, rate = self._definition.options.concurrency, self._definition.options.rate
         slots = {c: _limit_of(c, concurrency) for c in candidates} if concurrency else {}
         paces = {c: _limit_of(c, rate) for c in candidates} if rate else {}
@@ -109,21 +124,22 @@ class Admission:
                 if rate and pace:
                     pace.next_start = now + _spacing_ms(rate) + clock.to_ms(self._extra_leeway)
                     pace.review_at = None if pace.review_at is None else pace.next_start
-                    claim.unused_turn = pace.pk, pace.next_start
+                    expires = decided_at + _leeway(rate) + self._extra_leeway
+                    claim.reservation = Reservation(pace.pk, pace.next_start, expires)
                     changed.add(pace)
-                start.claim_locked(db, self._runner_id, claim)
+                changes = db.claimed_by(self._runner_id, claim.token)
+                db.update([claim.id], {**changes, "limit_id": claim.limit_id})
                 admitted.append(claim)
         for limit, ids in held.items():
-            start.hold(db, ids, limit.pk)
-            self.held += len(ids)
+            db.update(ids, {"limit_id": limit.pk})
         _save(db, changed.union(held))
-        return admitted, decided_at
+        return admitted, sum(map(len, held.values())), decided_at
 
 
-def new_turn(db: Dialect, claim: Claim, leeway: float) -> float:
+def reserve_again(db: Dialect, claim: Claim, leeway: float) -> float:
     """For a claimed job that was kept waiting: the seconds until it may start, up to `leeway` late.
 
-    It waits only if another job has had a turn meanwhile, so a slow rate can't idle the runner.
+    It waits only if another job has started meanwhile, so a slow rate can't idle the runner.
     """
     if not (rate := claim.definition.options.rate):
         return 0
@@ -132,72 +148,56 @@ def new_turn(db: Dialect, claim: Claim, leeway: float) -> float:
         job = Job.objects.using(db.alias).filter(pk=claim.id)
         claimed_at, now = job.values_list("started_at", flat=True).first() or 0, db.now()
         nobody_since = pace.next_start - claimed_at < _spacing_ms(rate) * 1.5
-        turn = now if nobody_since else max(now, pace.next_start)
-        pace.next_start = max(pace.next_start, turn + clock.to_ms(leeway) + _spacing_ms(rate))
+        start = now if nobody_since else max(now, pace.next_start)
+        pace.next_start = max(pace.next_start, start + clock.to_ms(leeway) + _spacing_ms(rate))
         _save(db, [pace])
-    return (turn - now) / 1000
+    return (start - now) / 1000
 
 
-def renew_turn(db: Dialect, claim: Claim) -> bool:
-    """Move a late job's turn to now, unless a later one has been taken. Inside a transaction."""
-    rate = claim.definition.options.rate
-    assert rate and claim.unused_turn
-    limit_id, taken = claim.unused_turn
-    decided_at, next_start = time.monotonic(), db.now() + _spacing_ms(rate)
-    pace = Limit.objects.using(db.alias).filter(pk=limit_id, next_start=taken)
-    if renewed := bool(pace.update(next_start=next_start)):
-        claim.unused_turn, claim.start_by = (limit_id, next_start), decided_at + _leeway(rate)
-    return renewed
+def renew(db: Dialect, rate: Rate, expired: Reservation) -> Reservation | None:
+    """Move a reservation to now, unless a later one has been granted. Inside a transaction."""
+    expires, next_start = time.monotonic() + _leeway(rate), db.now() + _spacing_ms(rate)
+    pace = Limit.objects.using(db.alias).filter(pk=expired.limit_id, next_start=expired.next_start)
+    renewed = pace.update(next_start=next_start)
+    return Reservation(expired.limit_id, next_start, expires) if renewed else None
 
 
-def _lock(db: Dialect, wanted: Iterable[Limit]) -> dict[int, Limit]:
-    by_id = {limit.pk: limit for limit in wanted}
-    # Always in order of id, so that runners can't deadlock.
-    db.upsert(Limit, [by_id[pk] for pk in sorted(by_id)], key="id", changed=["rule"])
-    return Limit.objects.using(db.alias).in_bulk(by_id)
-
-
-def _save(db: Dialect, limits: Iterable[Limit]) -> None:
-    db.upsert(Limit, list(limits), key="id", changed=["next_start", "review_at"])
+def give_back(db: Dialect, unused: Iterable[Reservation]) -> None:
+    """Undo the reservations of jobs that never started, unless a later one has been granted."""
+    for limit_id, next_start, _ in sorted(unused):
+        with db.writing(impatient=True):
+            pace = Limit.objects.using(db.alias).filter(pk=limit_id, next_start=next_start)
+            pace.update(next_start=0, review_at=_REVIEW_NOW)
 
 
 def slots_freed(db: Dialect, limit_ids: Collection[int]) -> None:
     """Ask for a review of limits under which a job has ended."""
     for limit_id in sorted(limit_ids):
         with db.writing(impatient=True):
-            # NULL stays NULL. A filter on it would miss a runner that is holding a job right now.
-            Limit.objects.using(db.alias).filter(pk=limit_id).update(review_at=F("review_at") * 0)
-
-
-def return_turns(db: Dialect, turns: Collection[tuple[int, int]]) -> None:
-    """Give back the rates' turns of jobs that never started, unless a later one has been taken."""
-    for limit_id, next_start in sorted(turns):
-        with db.writing(impatient=True):
-            pace = Limit.objects.using(db.alias).filter(pk=limit_id, next_start=next_start)
-            pace.update(next_start=0, review_at=F("review_at") * 0)
+            Limit.objects.using(db.alias).filter(pk=limit_id).update(review_at=_REVIEW_NOW)
 
 
 def follow_raised_rates(db: Dialect) -> None:
-    """Bring forward the turns that were set under a slower rate than this code's."""
+    """Bring forward the next starts that were set under a slower rate than this code's."""
     now, paces = db.now(), Limit.objects.using(db.alias).filter(rule="rate")
     distant = paces.filter(next_start__gt=now + _SLACK_MS)
     for kind in distant.values_list("kind", flat=True).distinct():
         if not (definition := registry.get(kind)):
             continue
         spacing = _spacing_ms(rate) if (rate := definition.options.rate) else 0
-        # A suspect's new turn puts the next off by up to two spacings.
+        # `reserve_again` puts the next start off by up to two spacings.
         stale = paces.filter(kind=kind, next_start__gt=now + 2 * spacing + _SLACK_MS)
         for ids in chunked(list(stale.values_list("pk", flat=True))):
             with db.writing(impatient=True):
                 # None is skipped: a runner that has just started is busy with these very rows.
                 locked = stale.filter(pk__in=ids).order_by("pk").select_for_update()
                 paces.filter(pk__in=list(locked.values_list("pk", flat=True))).update(
-                    next_start=now + spacing, review_at=F("review_at") * 0
+                    next_start=now + spacing, review_at=_REVIEW_NOW
                 )
 
 
 def review(db: Dialect) -> tuple[int, int]:
-    """Let go as many held jobs as have room. Returns the limits reviewed and the jobs let go."""
+    """Release as many held jobs as have room. Returns the limits reviewed and the jobs released."""
     with db.writing(impatient=True):
         now = db.now()
         due = Limit.objects.using(db.alias).filter(review_at__lte=now).order_by("review_at")
@@ -207,8 +207,8 @@ def review(db: Dialect) -> tuple[int, int]:
         total = 0
         for limit in limits:
             lanes, room = list(db.lanes(limit.pk)), _room(limit, running[limit.pk], now)
-            let_go = sum(
-                start.let_go(db, limit.pk, lane, room)
+            released = sum(
+                _release(db, limit, lane, room)
                 for lane in lanes
                 if room and lane[0].lower() not in paused
             )
@@ -217,8 +217,8 @@ def review(db: Dialect) -> tuple[int, int]:
             elif limit.next_start > now:
                 limit.review_at = limit.next_start
             else:
-                limit.review_at = now + (_FOLLOW_UP_MS if let_go else _ROUTINE_REVIEW_MS)
-            total += let_go
+                limit.review_at = now + (_FOLLOW_UP_MS if released else _ROUTINE_REVIEW_MS)
+            total += released
         _save(db, limits)
     return len(limits), total
 
@@ -232,3 +232,11 @@ def _room(limit: Limit, running: int, now: int) -> int:
         return int(limit.next_start <= now)
     # For a kind that only other runners know, one job keeps the line moving.
     return min(max(rule.limit - running, 0), MAX_IDS) if rule else 1
+
+
+def _release(db: Dialect, limit: Limit, lane: Lane, count: int) -> int:
+    held = (
+        f"state = 'waiting' AND limit_id = {limit.pk:d} AND not_before = 0 "
+        f"AND queue = %s AND kind = %s {IN_ORDER} LIMIT {count:d}"
+    )
+    return db.update(db.lock_ids(db.by_claim, held, lane), {"limit_id": 0, "due_at": db.clock()})

@@ -12,15 +12,21 @@ from typing import Any
 
 from django.views.debug import get_default_exception_reporter_filter
 
+from porch_django.queue.attempts import current_attempt
 from porch_django.queue.claims import Claim
-from porch_django.queue.control import running
+from porch_django.queue.failures import Failure
 from porch_django.queue.masking import Masked
 
 # Those that report a task's failure, or a signal receiver's, while a job runs.
 _DJANGOS_LOGGERS = ("django.tasks", "django_tasks", "django.dispatch")
 _PORCHS_LOGGERS = tuple(
     f"porch_django.{module}"
-    for module in ("runner.executor", "runner.links", "runner.pool", "queue.retries")
+    for module in (
+        "runner.execution.executor",
+        "runner.execution.pool",
+        "runner.connections.control",
+        "queue.retries",
+    )
 )
 _MOST_EXCEPTIONS = 50
 
@@ -30,7 +36,11 @@ def install() -> None:
         logging.getLogger(name).addFilter(_mask_record)
 
 
-def of(claim: Claim) -> Masked:
+def failure_of(error: BaseException, claim: Claim) -> Failure:
+    return Failure.of(error, _masked(claim).scrub)
+
+
+def _masked(claim: Claim) -> Masked:
     return Masked(claim.definition.kind, claim.payload)
 
 
@@ -39,9 +49,9 @@ def _mask_record(record: logging.LogRecord) -> bool:
     error = record.exc_info[1] if record.exc_info else None
     if error is None and not any(isinstance(arg, BaseException) for arg in args):
         return True
-    run = running.get(None)
-    if claim := next((arg for arg in args if isinstance(arg, Claim)), run and run.claim):
-        if not (job := of(claim)).hides_anything:
+    attempt = current_attempt.get(None)
+    if claim := next((arg for arg in args if isinstance(arg, Claim)), attempt and attempt.claim):
+        if not (job := _masked(claim)).hides_anything:
             return True
     elif record.name in _PORCHS_LOGGERS:
         job = Masked("", "{}")  # The runner's own frames may hold any job's payload.

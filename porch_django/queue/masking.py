@@ -19,8 +19,10 @@ from django.conf import settings
 from django.utils.encoding import force_str
 from django.utils.module_loading import import_string
 
-from porch_django.queue import failures, names, payloads, registry
-from porch_django.queue.parameters import BY_POSITION
+from porch_django.queue import failures
+from porch_django.queue.codec import payloads
+from porch_django.queue.definitions import names, registry
+from porch_django.queue.definitions.parameters import BY_POSITION
 
 STARS = "********"
 

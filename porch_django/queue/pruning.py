@@ -4,10 +4,11 @@ from typing import Any
 
 from django.db.models import QuerySet
 
-from porch_django import clock, conf
+from porch_django import conf
+from porch_django.db.base import MAX_IDS, Dialect
 from porch_django.models import KeptResult, Limit, Rollup
 from porch_django.queue import rollups
-from porch_django.queue.dialects.base import MAX_IDS, Dialect
+from porch_django.support import clock
 
 
 def prune(db: Dialect) -> bool:

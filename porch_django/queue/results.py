@@ -1,7 +1,6 @@
 """Kept results: writing them as jobs end, and reading them back."""
 
 import re
-import secrets
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -10,12 +9,15 @@ from uuid import UUID
 
 from django.utils.encoding import force_str
 
+from porch_django.db import dialects
+from porch_django.db.base import Dialect
 from porch_django.models import Job, KeptResult
 from porch_django.models.columns import NowMs
-from porch_django.queue import dialects, failures, payloads, registry
-from porch_django.queue.dialects.base import Dialect
-from porch_django.queue.enqueue import JobRef
+from porch_django.queue import failures
+from porch_django.queue.codec import payloads
+from porch_django.queue.definitions import registry
 from porch_django.queue.failures import Failure
+from porch_django.queue.lifecycle.enqueue import JobRef, new_result_id
 
 _COPIED = ("kind", "queue", "priority", "errors", "attempts", "runner_id")
 _TIMES = ("enqueued_at", "started_at")
@@ -43,22 +45,15 @@ class Result:
 
 def of(job: Job, status: str, value: str | None = None, note: str | None = None) -> KeptResult:
     return KeptResult(
-        result_id=job.result_id or secrets.token_hex(16),
+        result_id=job.result_id or new_result_id(),
         status=status,
         value=value,
         note=note,
-        payload=_payload_of(job),
+        # Not `job.payload`, which is deferred: loading it would ask a replica.
+        payload=force_str(dialects.current().job_row(job.pk).payload, errors="replace"),
         finished_at=NowMs(),
         **{name: getattr(job, name) for name in (*_COPIED, *_TIMES)},
     )
-
-
-def _payload_of(job: Job) -> str:
-    # As a claim reads it. Loading the deferred field would ask a replica, and on SQLite would
-    # fail on invalid UTF-8.
-    db = dialects.current()
-    [(_, _, payload, *_)] = db.rows(f"SELECT {db.claim_columns} FROM wf_jobs WHERE id = {job.pk:d}")
-    return force_str(payload, errors="replace")
 
 
 def keep(db: Dialect, kept: Sequence[KeptResult]) -> None:

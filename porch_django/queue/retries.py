@@ -1,10 +1,10 @@
 """Whether and when a failed job runs again. The runner's handler decides, not the row."""
 
-from porch_django import clock, logs
-from porch_django.queue.definition import Definition
-from porch_django.queue.options import Options, default_backoff
+from porch_django.queue.definitions.definition import Definition
+from porch_django.queue.definitions.options import Options, default_backoff
+from porch_django.support import clock, logs
 
-logger = logs.Guarded(__name__)
+logger = logs.SafeLogger(__name__)
 
 
 def delay_after(definition: Definition | None, attempts: int) -> float | None:

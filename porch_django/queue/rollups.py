@@ -9,9 +9,9 @@ from django.db import IntegrityError
 from django.db.models import F
 from django.db.models.functions import Greatest
 
+from porch_django.db.base import Dialect
 from porch_django.models import Rollup
 from porch_django.queue.claims import Ending, Outcome
-from porch_django.queue.dialects.base import Dialect
 
 MINUTE_MS = 60_000
 KEPT_MS = 25 * 60 * MINUTE_MS

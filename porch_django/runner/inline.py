@@ -5,23 +5,23 @@ from collections.abc import Generator
 from django.db import DatabaseError, transaction
 from django.db.transaction import TransactionManagementError
 
-from porch_django import clock
-from porch_django.queue import dialects, limits
+from porch_django.db import dialects
+from porch_django.db.base import Dialect
+from porch_django.queue.attempts import Attempt
 from porch_django.queue.claims import Claim, Outcome, new_token
-from porch_django.queue.control import Run
-from porch_django.queue.dialects.base import Dialect
-from porch_django.queue.dispatch import Dispatcher, Room
-from porch_django.queue.transitions import finish
-from porch_django.runner.executor import Executor
+from porch_django.queue.lifecycle import finish
+from porch_django.queue.lifecycle.claim import Capacity, Dispatcher
+from porch_django.runner.execution.executor import Executor
+from porch_django.support import clock
 
 
 def run_due(until: int | None, max_jobs: int) -> Generator[Outcome, None, None]:
-    """With `until`, the clock jumps to each due time in turn, so that retries count from there."""
+    """With `until`, the clock jumps to each due time, so that retries count from there."""
     db, dispatcher = dialects.current(), Dispatcher(new_token())
     runs = shift_ms = 0
     while True:
         with clock.shifted(shift_ms):
-            now, next_at = dispatcher.look(db)
+            now, next_at = dispatcher.poll(db)
             if dispatcher.has_lanes and runs >= max_jobs:
                 raise RuntimeError(
                     f"Jobs are still due after {max_jobs:,} runs. Does one enqueue itself? "
@@ -39,22 +39,21 @@ def run_due(until: int | None, max_jobs: int) -> Generator[Outcome, None, None]:
 
 def _run_one(db: Dialect, dispatcher: Dispatcher) -> Outcome | None:
     while dispatcher.has_lanes:
-        for claim in dispatcher.claim(db, Room(jobs=1)):
+        for claim in dispatcher.claim(db, Capacity(jobs=1)):
             outcome = _execute(db, claim)
             finish.record(db, [outcome])
-            limits.slots_freed(db, {claim.limit_id} - {0})
             return outcome
     return None
 
 
 def _execute(db: Dialect, claim: Claim) -> Outcome:
     if transaction.get_autocommit(db.alias):
-        return Executor().execute(Run(claim))
+        return Executor(Attempt(claim)).run()
     # A query that fails breaks the test's transaction, in which the outcome has to be written.
     outcome = None
     try:
         with transaction.atomic(db.alias):
-            outcome = Executor().execute(Run(claim))
+            outcome = Executor(Attempt(claim)).run()
             broken = transaction.get_rollback(db.alias)
     except DatabaseError:  # PostgreSQL refused to release the savepoint, so Django rolled it back.
         if outcome is None:

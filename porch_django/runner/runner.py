@@ -2,10 +2,11 @@ import atexit
 import os
 from collections.abc import Iterable
 
-from porch_django import clock, conf
-from porch_django.clock import Duration
-from porch_django.runner.engine import Engine
-from porch_django.runner.plan import Plan
+from porch_django import conf
+from porch_django.runner.config import RunnerConfig
+from porch_django.runner.instance import RunnerInstance
+from porch_django.support import clock
+from porch_django.support.clock import Duration
 
 
 class Runner:
@@ -18,27 +19,27 @@ class Runner:
         queues: str | Iterable[str] | None = None,
         budget: int | None = None,
     ) -> None:
-        self._plan = Plan.of(threads=threads, queues=queues, budget=budget)
-        self._started: tuple[int, Engine] | None = None
+        self._config = RunnerConfig.of(threads=threads, queues=queues, budget=budget)
+        self._started: tuple[int, RunnerInstance] | None = None
 
     @property
-    def _engine(self) -> Engine | None:
-        # A fork copies the engine but none of its threads.
+    def _instance(self) -> RunnerInstance | None:
+        # A fork copies the instance but none of its threads.
         return self._started[1] if self._started and self._started[0] == os.getpid() else None
 
     def start(self) -> None:
         """Returns at once. If the database is down, the runner waits for it."""
-        if self._engine and not self._engine.stopping:
+        if self._instance and not self._instance.stopping:
             return
-        engine = Engine(self._plan)
-        self._started = os.getpid(), engine
-        engine.start()
+        instance = RunnerInstance(self._config)
+        self._started = os.getpid(), instance
+        instance.start()
         atexit.register(_abandon, *self._started)
 
     def poke(self) -> None:
         """Look for due jobs now."""
-        if engine := self._engine:
-            engine.poke()
+        if instance := self._instance:
+            instance.poke()
 
     def stop(self, grace: Duration | None = None) -> bool:
         """Claim no more, and wait up to `grace` for running jobs. True if they all ended.
@@ -46,9 +47,9 @@ class Runner:
         A job that outlasts the wait keeps its claim until it or the process ends.
         """
         seconds = conf.get().shutdown_grace if grace is None else clock.seconds(grace, "grace")
-        return engine.stop(seconds) if (engine := self._engine) else True
+        return instance.stop(seconds) if (instance := self._instance) else True
 
 
-def _abandon(pid: int, engine: Engine) -> None:
+def _abandon(pid: int, instance: RunnerInstance) -> None:
     if pid == os.getpid():
-        engine.abandon()
+        instance.abandon()

@@ -11,8 +11,9 @@ from django.core import checks
 from django.core.exceptions import ImproperlyConfigured
 from django.utils.functional import cached_property
 
-from porch_django.queue import names, registry
-from porch_django.queue.options import whole_number
+from porch_django.queue.definitions import names, registry
+from porch_django.queue.definitions.options import whole_number
+from porch_django.support import numbers
 from porch_django.task_backend import packages
 from porch_django.task_backend.packages import PRIMARY, Package
 
@@ -36,8 +37,8 @@ class TaskBackend(PRIMARY.backend_class):  # type: ignore[misc, name-defined]
     def max_attempts(self) -> int:
         value = self.options.get("MAX_ATTEMPTS", 1)
         try:
-            return whole_number(int(value) if isinstance(value, str) else value, "it")
-        except (TypeError, ValueError):
+            return whole_number(numbers.count(value), "it")
+        except ValueError:
             raise ImproperlyConfigured(
                 f"TASKS[{self.alias!r}]['OPTIONS']['MAX_ATTEMPTS'] is {value!r}. "
                 "Use a whole number, 1 or more."

@@ -13,8 +13,8 @@ from typing import Any
 import django
 from django.core.exceptions import ImproperlyConfigured
 
-from porch_django.queue import names
-from porch_django.queue.options import whole_number
+from porch_django.queue.definitions import names
+from porch_django.queue.definitions.options import whole_number
 
 _NATIVE, _BACKPORT = "django.tasks", "django_tasks"
 

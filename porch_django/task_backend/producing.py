@@ -1,6 +1,5 @@
 """The producer's side: enqueueing a task, and reading its result."""
 
-import secrets
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -8,8 +7,10 @@ from uuid import UUID
 
 from django.utils import timezone
 
-from porch_django.queue import enqueue, names, results
-from porch_django.queue.dialects.base import NewJob, Placement
+from porch_django.db.rows import NewJob
+from porch_django.queue import results
+from porch_django.queue.definitions import names
+from porch_django.queue.lifecycle import enqueue
 from porch_django.task_backend import rows
 from porch_django.task_backend.packages import Package
 
@@ -27,7 +28,7 @@ def insert(
         ) from None
     result = package.base.TaskResult(
         task=task,
-        id=secrets.token_hex(16),
+        id=enqueue.new_result_id(),
         status=package.base.TaskResultStatus.READY,
         enqueued_at=timezone.now(),
         started_at=None,
@@ -41,10 +42,8 @@ def insert(
     )
     args, kwargs = rows.as_json(result, [args, kwargs], "The payload")
     result = replace(result, args=args, kwargs=kwargs)
-    placement = enqueue.adjust(
-        Placement(task.queue_name, int(task.priority)), run_after=task.run_after
-    )
-    enqueue.insert(kind, placement, NewJob(rows.payload_of(result), None, result.id))
+    job = NewJob(kind, rows.payload_of(result), task.queue_name, result_id=result.id)
+    enqueue.insert(enqueue.adjust(job, priority=int(task.priority), run_after=task.run_after))
     return result
 
 

@@ -13,9 +13,12 @@ from django.utils import timezone
 from django.utils.datastructures import MultiValueDict
 from django.utils.module_loading import import_string
 
-from porch_django import clock, conf, internals
+from porch_django import conf
 from porch_django.models import Job, KeptResult
-from porch_django.queue import failures, names, payloads, refusals
+from porch_django.queue import failures
+from porch_django.queue.codec import payloads, refusals
+from porch_django.queue.definitions import names
+from porch_django.support import clock, internals
 from porch_django.task_backend import packages
 from porch_django.task_backend.packages import Package
 

@@ -9,13 +9,15 @@ from django.db import Error
 from django.dispatch import receiver
 from django.utils import timezone
 
-from porch_django import internals, signals
+from porch_django import signals
+from porch_django.db import dialects
 from porch_django.models import Job
-from porch_django.queue import dialects, payloads
-from porch_django.queue.control import Snooze, current
-from porch_django.queue.definition import Definition
+from porch_django.queue.attempts import Snooze, current
+from porch_django.queue.codec import payloads
+from porch_django.queue.definitions.definition import Definition
+from porch_django.queue.definitions.options import Options
 from porch_django.queue.failures import Failure
-from porch_django.queue.options import Options
+from porch_django.support import internals
 from porch_django.task_backend import packages, rows
 from porch_django.task_backend.backend import TaskBackend
 from porch_django.task_backend.packages import Package

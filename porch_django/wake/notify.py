@@ -3,29 +3,29 @@
 import selectors
 import threading
 from collections.abc import Callable
-from typing import Any
 
 from django.db import Error
 from django.db.backends.base.base import BaseDatabaseWrapper
 
-from porch_django import logs
+from porch_django.db import dialects
+from porch_django.db.base import Dialect
+from porch_django.support import logs
 
-logger = logs.Guarded(__name__)
+logger = logs.SafeLogger(__name__)
 
 _CHANNEL = "porch_jobs"
 _CHECK_SECONDS = 0.25
 _RETRY_SECONDS = 1
 
 
-def send(connection: BaseDatabaseWrapper, tip: str) -> None:
+def send(connection: BaseDatabaseWrapper, hint: str) -> None:
     # After the commit: inside a transaction, NOTIFY makes all writers commit one at a time.
-    if connection.vendor == "postgresql":
-        with connection.cursor() as cursor:
-            cursor.execute("SELECT pg_notify(%s, %s)", (_CHANNEL, tip))
+    if (db := dialects.of(connection)).notifies:
+        db.notify(_CHANNEL, hint)
 
 
 class Listener:
-    """Calls `wake` with each poke's tip. `connect` must return a connection for it alone."""
+    """Calls `wake` with each poke's hint. `connect` must return a connection for it alone."""
 
     def __init__(self, connect: Callable[[], BaseDatabaseWrapper], wake: Callable[[str], None]):
         self._connect = connect
@@ -39,40 +39,25 @@ class Listener:
         self._stopped.set()
 
     def _run(self) -> None:
-        connection = self._connect()
-        while connection.vendor == "postgresql" and not self._stopped.is_set():
+        db = dialects.of(self._connect())
+        while db.notifies and not self._stopped.is_set():
             try:
-                with connection.wrap_database_errors:
-                    self._listen(connection)
+                with db.connection.wrap_database_errors:
+                    self._listen(db)
                 return
             except Error:
                 pass  # The runner reports outages.
             finally:
-                connection.close()
+                db.connection.close()
             self._stopped.wait(_RETRY_SECONDS)
 
-    def _listen(self, connection: BaseDatabaseWrapper) -> None:
-        with connection.cursor() as cursor:
-            driver = connection.connection
-            # A pooler makes up the process id that it reports on connecting. Through one, LISTEN
-            # would stay on a shared session and pile notifications up in other clients' memory.
-            cursor.execute("SELECT pg_backend_pid()")
-            if cursor.fetchone() != (driver.info.backend_pid,):
-                logger.info("Behind a pooler: jobs from other hosts start within POLL_INTERVAL.")
-                return
-            cursor.execute(f"LISTEN {_CHANNEL}")
+    def _listen(self, db: Dialect) -> None:
+        if (descriptor := db.listen(_CHANNEL)) is None:
+            logger.info("Behind a pooler: jobs from other hosts start within POLL_INTERVAL.")
+            return
         self._wake("")  # For the pokes sent while nobody listened.
         with selectors.DefaultSelector() as selector:
-            selector.register(driver.fileno(), selectors.EVENT_READ)
+            selector.register(descriptor, selectors.EVENT_READ)
             while not self._stopped.is_set():
-                for tip in _received(driver) if selector.select(_CHECK_SECONDS) else ():
-                    self._wake(tip)
-
-
-def _received(driver: Any) -> set[str]:
-    if hasattr(driver, "pgconn"):  # psycopg 3
-        driver.pgconn.consume_input()
-        return {n.extra.decode(errors="replace") for n in iter(driver.pgconn.notifies, None)}
-    driver.poll()
-    notifications, driver.notifies = driver.notifies, []
-    return {notification.payload for notification in notifications}
+                for hint in db.notifications() if selector.select(_CHECK_SECONDS) else ():
+                    self._wake(hint)

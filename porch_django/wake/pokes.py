@@ -1,6 +1,6 @@
 """Pokes: "look at the jobs table now", sent to every runner that can be reached.
 
-A poke may carry a tip: text that says where its one new job is, so that a runner needn't search.
+A poke may carry a hint: text that says where its one new job is, so that a runner needn't search.
 """
 
 import time
@@ -11,12 +11,12 @@ from django.db import connections
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.transaction import TransactionManagementError
 
-from porch_django import logs
-from porch_django.threads import at_fork
+from porch_django.support import logs
+from porch_django.support.threads import at_fork
 from porch_django.wake import notify, sockets
 from porch_django.wake.throttle import Throttle
 
-logger = logs.Guarded(__name__)
+logger = logs.SafeLogger(__name__)
 
 # The runners of this process, by the name of their socket.
 local: dict[str, Callable[[str], None]] = {}
@@ -24,19 +24,19 @@ _owed: WeakKeyDictionary[BaseDatabaseWrapper, str] = WeakKeyDictionary()
 _throttle = Throttle()
 
 
-def send(alias: str, tip: str = "") -> None:
+def send(alias: str, hint: str = "") -> None:
     """Poke now. Never raises: the work is committed, and a sweep will find it."""
     try:
         for wake in list(local.values()):
-            wake(tip)
-        if (admitted := _throttle.admit(time.monotonic(), tip)) is not None:
+            wake(hint)
+        if (admitted := _throttle.admit(time.monotonic(), hint)) is not None:
             sockets.send(alias, admitted, skip=local)
             notify.send(connections[alias], admitted)
     except Exception as error:
         logger.warning("A poke failed, so runners will find the job at their next sweep: %r", error)
 
 
-def send_on_commit(connection: BaseDatabaseWrapper, tip: str = "") -> None:
+def send_on_commit(connection: BaseDatabaseWrapper, hint: str = "") -> None:
     """Poke once the caller's transaction commits, once however many jobs it holds."""
 
     def poke() -> None:
@@ -44,7 +44,7 @@ def send_on_commit(connection: BaseDatabaseWrapper, tip: str = "") -> None:
             send(connection.alias, _owed.pop(connection))
 
     # Every call registers, since a savepoint's rollback drops the callbacks made inside it.
-    _owed[connection] = "" if connection in _owed else tip
+    _owed[connection] = "" if connection in _owed else hint
     try:
         connection.on_commit(poke)
     except TransactionManagementError:

@@ -7,16 +7,16 @@ from collections.abc import Callable, Container
 from contextlib import suppress
 from pathlib import Path
 
-from porch_django import host
-from porch_django.threads import at_fork
+from porch_django.support import host
+from porch_django.support.threads import at_fork
 
 _SUFFIX = ".sock"
 _CHECK_SECONDS = 1
-_TIP_BYTES = 512
+_HINT_BYTES = 512
 _bound: set[socket.socket] = set()
 
 
-def send(alias: str, tip: str = "", skip: Container[str] = ()) -> None:
+def send(alias: str, hint: str = "", skip: Container[str] = ()) -> None:
     if not (folder := host.run_dir(alias)):
         return
     try:
@@ -26,20 +26,20 @@ def send(alias: str, tip: str = "", skip: Container[str] = ()) -> None:
         return
     for name in names:
         if name.endswith(_SUFFIX) and name.removesuffix(_SUFFIX) not in skip:
-            _knock(f"{folder}/{name}", tip)
+            _knock(f"{folder}/{name}", hint)
 
 
-def _knock(path: str, tip: str = "") -> None:
+def _knock(path: str, hint: str = "") -> None:
     # A full socket already holds a poke, so there is no reason to wait for room.
     with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sender:
         try:
-            sender.sendto(tip.encode(), socket.MSG_DONTWAIT, path)
+            sender.sendto(hint.encode(), socket.MSG_DONTWAIT, path)
         except ConnectionRefusedError:
             Path(path).unlink()  # Left by a runner that was killed.
 
 
 class Listener:
-    """Calls `wake` with each poke's tip, and binds again if its file is wiped."""
+    """Calls `wake` with each poke's hint, and binds again if its file is wiped."""
 
     def __init__(self, alias: str, name: str, wake: Callable[[str], None]) -> None:
         self._alias = alias
@@ -80,7 +80,7 @@ class Listener:
             self._wake("")  # For the pokes that found no socket.
             while not self._stopped.is_set():
                 try:
-                    self._wake(receiver.recv(_TIP_BYTES).decode(errors="replace"))
+                    self._wake(receiver.recv(_HINT_BYTES).decode(errors="replace"))
                 except TimeoutError:
                     if not path.exists():
                         return

@@ -7,7 +7,7 @@ import threading
 from contextlib import suppress
 from pathlib import Path
 
-from porch_django import host
+from porch_django.support import host
 
 _SIZE = 8
 

@@ -1,6 +1,6 @@
 """Thins out a stream of pokes, which would cost a producer more than its inserts.
 
-A poke is dropped only within `QUIET_SECONDS` of one that went out with no tip, and a runner looks
+A poke is dropped only within `QUIET_SECONDS` of one that went out with no hint, and a runner looks
 once more `FOLLOW_UP_SECONDS` after each of those. So that look finds a dropped poke's job.
 """
 
@@ -19,12 +19,12 @@ class Throttle:
     def __init__(self) -> None:
         self._paid_until = 0.0
 
-    def admit(self, now: float, tip: str) -> str | None:
-        """The tip to send, or None to send nothing."""
+    def admit(self, now: float, hint: str) -> str | None:
+        """The hint to send, or None to send nothing."""
         paid_until = max(self._paid_until, now)
         used = (paid_until - now) / QUIET_SECONDS
         if used > BURST - 1:
             return None
         self._paid_until = paid_until + QUIET_SECONDS
         # Well before the first drop, in case a full socket loses some of these.
-        return tip if used < BURST / 2 else ""
+        return hint if used < BURST / 2 else ""

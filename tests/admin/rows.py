@@ -2,8 +2,9 @@
 
 import itertools
 
+from porch_django.db import dialects
 from porch_django.models import Heartbeat, Job, KeptResult, Limit, Pause
-from porch_django.queue import dialects, failures
+from porch_django.queue import failures
 
 MINUTE = 60_000
 _runner_ids = itertools.count(1)

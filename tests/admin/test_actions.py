@@ -7,10 +7,10 @@ from django.contrib.admin.models import DELETION, LogEntry
 from django.test import Client
 from django.urls import reverse
 
-from porch_django.admin import job_actions
+from porch_django.admin.jobs import job_actions
 from porch_django.jobs import job
 from porch_django.models import Job, KeptResult, Pause, Schedule
-from porch_django.queue.transitions import actions
+from porch_django.queue.lifecycle import actions
 from tests.admin import rows
 
 JOBS, OVERVIEW = "/admin/porch/job/", "/admin/porch/overview/"

@@ -7,9 +7,9 @@ import pytest
 from django.core.management import call_command
 
 from porch_django.admin import filters
+from porch_django.db import dialects
 from porch_django.models import Job
-from porch_django.queue import dialects
-from porch_django.queue.transitions import actions
+from porch_django.queue.lifecycle import actions
 from tests.admin import rows
 from tests.admin.test_actions import JOBS, confirm, select
 

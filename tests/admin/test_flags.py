@@ -11,7 +11,7 @@ from django.urls import path
 from django.utils.html import escape
 
 from porch_django import flags
-from porch_django.admin.flag import FlagAdmin
+from porch_django.admin.flags.flag_admin import FlagAdmin
 from porch_django.flags import history
 from porch_django.models import Flag
 from tests.flags.conftest import clean_registry  # noqa: F401

@@ -5,7 +5,7 @@ from django.db import connections
 
 from porch_django.jobs import job
 from porch_django.models import Job
-from porch_django.queue import overview
+from porch_django.monitoring import counts
 from tests.admin import rows
 from tests.waiting import wait_for
 
@@ -86,7 +86,7 @@ def test_the_overview_refreshes_keeps_focus_and_owns_up_when_it_cannot(page):
 
 
 def test_counts_that_the_overview_opened_without_follow_at_once(page, monkeypatch):
-    monkeypatch.setattr(overview, "QUICKLY_COUNTED", 1)
+    monkeypatch.setattr(counts, "QUICKLY_COUNTED", 1)
     rows.failed(), rows.failed()
     page.clock.install(time=0)
     page.clock.pause_at(60)

@@ -6,9 +6,9 @@ import pytest
 from django.db import connection
 
 from porch_django.admin import filters, paging
+from porch_django.db import mysql
 from porch_django.models import Job
-from porch_django.queue import overview
-from porch_django.queue.dialects import mysql
+from porch_django.monitoring import counts
 from tests.admin import rows
 
 
@@ -129,7 +129,7 @@ def test_only_mysql_has_an_index_of_names(db):
 def test_the_overview_opens_without_its_large_counts_and_claims_nothing_about_them(
     admin_client, read, monkeypatch, label, columns
 ):
-    monkeypatch.setattr(overview, "QUICKLY_COUNTED", 6)
+    monkeypatch.setattr(counts, "QUICKLY_COUNTED", 6)
     rows.runner()
     add(6, **columns)
     assert "not counted yet" not in read("overview/")
@@ -145,7 +145,7 @@ def test_the_overview_opens_without_its_large_counts_and_claims_nothing_about_th
 
 
 def test_the_causes_that_were_counted_show_beside_those_that_were_not(read, monkeypatch):
-    monkeypatch.setattr(overview, "QUICKLY_COUNTED", 2)
+    monkeypatch.setattr(counts, "QUICKLY_COUNTED", 2)
     add(3, not_before=2**60)
     rows.failed("ship")
     page = read("overview/")
@@ -154,8 +154,8 @@ def test_the_causes_that_were_counted_show_beside_those_that_were_not(read, monk
 
 
 def test_queues_that_were_not_counted_are_not_called_empty(read, monkeypatch):
-    monkeypatch.setattr(overview, "QUICKLY_COUNTED", 2)
-    monkeypatch.setattr(overview, "known_queues", set)
+    monkeypatch.setattr(counts, "QUICKLY_COUNTED", 2)
+    monkeypatch.setattr(counts, "known_queues", set)
     assert "No queue has jobs" in read("overview/")
     add(3)
     assert "No queue has jobs" not in read("overview/")

@@ -15,7 +15,8 @@ import porch_django.admin
 from porch_django.admin import filters
 from porch_django.jobs import job
 from porch_django.models import Pause, Rollup, Schedule
-from porch_django.queue import failures, payloads
+from porch_django.queue import failures
+from porch_django.queue.codec import payloads
 from tests.admin import rows
 from tests.admin.rows import MINUTE, result
 

@@ -9,8 +9,10 @@ from collections import Counter
 import pytest
 from django.db import connection, transaction
 
+from porch_django.db import dialects
+from porch_django.db.rows import NewJob
 from porch_django.models import Heartbeat, Job
-from porch_django.queue import dialects, enqueue
+from porch_django.queue.lifecycle import enqueue
 from tests.app.models import Note
 from tests.waiting import wait_for
 
@@ -69,8 +71,7 @@ class Site:
 
 def add(kind, names, **arguments):
     """Enqueue a job for each name, in one commit."""
-    jobs = (enqueue.new_job(None, {"name": name, **arguments}) for name in names)
-    enqueue.insert_many(kind, enqueue.placement_of(None), jobs)
+    enqueue.insert_many(NewJob(kind, json.dumps({"name": name, **arguments})) for name in names)
 
 
 def numbered(count, prefix=""):

@@ -7,8 +7,9 @@ from contextlib import suppress
 import pytest
 from django.db.models import F
 
+from porch_django.db import dialects
 from porch_django.models import Heartbeat, Job
-from porch_django.queue import dialects, failures
+from porch_django.queue import failures
 from tests.app.models import Note
 from tests.faults.site import NEVER, add, beating, drained, notes, numbered
 from tests.waiting import wait_for

@@ -4,8 +4,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from porch_django import clock
 from porch_django.models import Schedule
+from porch_django.support import clock
 from tests.faults.site import beating, drained, notes
 from tests.waiting import wait_for
 

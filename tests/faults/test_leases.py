@@ -2,9 +2,9 @@ import signal
 
 import pytest
 
+from porch_django.db import dialects
 from porch_django.jobs import enqueue
 from porch_django.models import Job
-from porch_django.queue import dialects
 from tests.faults.site import (
     add,
     beating,

@@ -7,9 +7,11 @@ from itertools import pairwise
 import pytest
 from django.db import connection
 
+from porch_django.db import dialects
 from porch_django.jobs import Rate, enqueue, job
 from porch_django.models import Heartbeat, Job, Limit
-from porch_django.queue import dialects, limits, registry
+from porch_django.queue import limits
+from porch_django.queue.definitions import registry
 from tests.faults.site import NEVER, add, drained, let_pass, numbered
 from tests.waiting import wait_for
 
@@ -92,9 +94,9 @@ def test_the_extra_time_that_a_slow_database_gets_to_start_a_job_puts_off_the_ne
     with connection.execute_wrapper(slowly):
         admission.claim(database, 1)
     hourly.enqueue("next")
-    [claim] = admission.claim(database, 1)
+    [claim], _ = admission.claim(database, 1)
     now = database.now()
-    latest_start = now + (claim.start_by - time.monotonic()) * 1000
+    latest_start = now + (claim.reservation.expires - time.monotonic()) * 1000
     assert Limit.objects.latest("next_start").next_start - latest_start > 3600_000 - 100
 
 

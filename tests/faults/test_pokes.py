@@ -5,7 +5,7 @@ from django.db import transaction
 
 from porch_django.jobs import enqueue
 from porch_django.models import Job
-from tests.faults.site import NEVER, add, beating, beats_again, drained, notes, only_on
+from tests.faults.site import NEVER, add, beating, beats_again, drained, notes, numbered, only_on
 from tests.waiting import wait_for
 
 
@@ -21,6 +21,13 @@ def commits_wake_it(site):
 def test_a_commit_wakes_a_runner_in_another_process(site):
     beating(site.runner(POLL_INTERVAL=NEVER))
     commits_wake_it(site)
+
+
+def test_the_last_jobs_of_a_stream_run_although_their_pokes_were_dropped(site):
+    beating(site.runner(POLL_INTERVAL=NEVER))
+    for name in numbered(100):
+        enqueue("unknown" if name != "99" else "write", {"name": name})
+    wait_for(lambda: notes() == {"99": 1})
 
 
 @only_on("postgresql")

@@ -9,11 +9,12 @@ import pytest
 from django.db import connection, connections
 from django.utils import timezone
 
+from porch_django.db import dialects
+from porch_django.db.rows import NewJob
 from porch_django.jobs import enqueue, result
 from porch_django.models import Job, Schedule
-from porch_django.queue import dialects, failures
-from porch_django.queue.cron import Cron
-from porch_django.queue.dialects.base import NewJob, Placement
+from porch_django.queue import failures
+from porch_django.queue.schedules.cron import Cron
 from tests.faults.site import add, beating, drained, notes, numbered, only_on
 from tests.processes import ROOT
 from tests.waiting import wait_for
@@ -71,11 +72,11 @@ def test_old_code_leaves_a_new_kind_to_new_code_and_names_a_new_argument(site):
 
 
 @only_on("postgresql", "mysql")
-def test_a_twin_that_commits_after_the_first_has_run_runs_too(site, other_session):
-    twin = NewJob('{"key": "a"}', "same", None)
+def test_a_duplicate_that_commits_after_the_first_has_run_runs_too(site, other_session):
+    duplicate = NewJob("merged", '{"key": "a"}', unique_key="same")
     other_session.set_autocommit(False)
-    dialects.of(other_session).insert("merged", Placement(), twin)
-    dialects.current().insert("merged", Placement(), twin)
+    dialects.of(other_session).insert(duplicate)
+    dialects.current().insert(duplicate)
     site.runner(POLL_INTERVAL=0.05)
     drained()
     assert notes() == {"merged a": 1}
@@ -121,7 +122,7 @@ def test_without_use_tz_retries_and_ticks_keep_their_real_times(site, zone):
 @pytest.mark.slow
 def test_results_are_kept_without_a_read_from_the_replica(site):
     db = dialects.current()
-    db.insert("keep", Placement(), NewJob('{"name": "kept"}', None, "good"))
-    db.insert("keep", Placement(), NewJob("[]", None, "bad"))
+    db.insert(NewJob("keep", '{"name": "kept"}', result_id="good"))
+    db.insert(NewJob("keep", "[]", result_id="bad"))
     assert site.runner("--once", settings="routed_settings").wait(30) == 0
     assert (result("good").value, result("bad").status) == ("kept", "failed")

@@ -4,7 +4,7 @@ from django.core.management import call_command
 from django.db import connection
 
 from porch_django.models import Flag
-from porch_django.threads import in_thread
+from porch_django.support.threads import in_thread
 
 LIST = "/admin/porch/flag/"
 

@@ -7,9 +7,10 @@ import pytest
 from django.db import OperationalError, connection, connections
 
 from porch_django import flags
-from porch_django.flags import history, loading, store
+from porch_django.flags import history
+from porch_django.flags.snapshot import loading, store
 from porch_django.models import Flag
-from porch_django.threads import in_thread
+from porch_django.support.threads import in_thread
 from tests.flags.helpers import sql
 
 pytestmark = pytest.mark.django_db(transaction=True)

@@ -5,7 +5,7 @@ from django.core.management import call_command
 from django.db import connection
 
 from porch_django import flags
-from porch_django.flags import store
+from porch_django.flags.snapshot import store
 from tests.flags.helpers import sql
 
 pytestmark = pytest.mark.django_db(transaction=True)

@@ -6,8 +6,8 @@ from django.db import IntegrityError, connection, connections, transaction
 from django.test import TestCase
 
 from porch_django import flags
-from porch_django.admin.flag import FlagAdmin
-from porch_django.flags import drafts, store
+from porch_django.admin.flags.flag_admin import FlagAdmin
+from porch_django.flags.snapshot import drafts, store
 from porch_django.models import Flag
 from porch_django.signals import flag_changed
 from tests.app.models import Note

@@ -1,12 +1,12 @@
-from porch_django.queue import dialects
-from porch_django.queue.dispatch import Dispatcher, Room
+from porch_django.db import dialects
+from porch_django.queue.lifecycle.claim import Capacity, Dispatcher
 
 
 def claim(count=1, runner_id=1):
     """Claim as a runner would, and run nothing."""
     db, dispatcher, claims = dialects.current(), Dispatcher(runner_id), []
-    dispatcher.look(db)
+    dispatcher.poll(db)
     while dispatcher.has_lanes and len(claims) < count:
         room = count - len(claims)
-        claims += dispatcher.claim(db, Room(room, room))
+        claims += dispatcher.claim(db, Capacity(room, room))
     return claims

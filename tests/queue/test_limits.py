@@ -6,12 +6,14 @@ from uuid import UUID
 import pytest
 from django.utils import timezone
 
-from porch_django import clock
+from porch_django.db import dialects
 from porch_django.jobs import Concurrency, Rate, enqueue, job
 from porch_django.models import Job, Limit
-from porch_django.queue import dialects, limits, pruning, registry
+from porch_django.queue import limits, pruning
 from porch_django.queue.claims import Ending, Outcome
-from porch_django.queue.transitions import actions, finish, recover
+from porch_django.queue.definitions import registry
+from porch_django.queue.lifecycle import actions, finish, recover
+from porch_django.support import clock
 from porch_django.testing import drain, enqueued
 from tests.queue.helpers import claim
 
@@ -122,7 +124,7 @@ def test_only_limits_with_nothing_to_remember_are_pruned():
 
 
 class TestUnique:
-    def test_a_run_stands_for_its_due_twins_only(self):
+    def test_a_run_stands_for_its_due_duplicates_only(self):
         handler = job(unique="{shop}")(sync)
         handler.enqueue_many({"shop": "a", "n": n} for n in range(600))
         handler.using(delay=60).enqueue("a", n=-1)
@@ -131,7 +133,7 @@ class TestUnique:
         assert enqueued(handler) == [{"shop": "a", "n": -1}]
 
     @pytest.mark.parametrize("template", ["{shop}{n}", "{shop}-{n}"])
-    def test_values_that_only_run_together_alike_are_no_twins(self, template):
+    def test_values_that_only_run_together_alike_are_no_duplicates(self, template):
         handler = job(unique=template)(sync)
         for shop, n in [(1, 23), (12, 3), ("a-b", "c"), ("a", "b-c"), ("1", "23")]:
             handler.enqueue(shop, n)
@@ -143,25 +145,25 @@ class TestUnique:
         assert drain() == 2
 
     @pytest.mark.parametrize("batch", [1, 2])
-    def test_a_job_whose_arguments_do_not_fit_stands_for_no_twin(self, batch):
+    def test_a_job_whose_arguments_do_not_fit_stands_for_no_duplicate(self, batch):
         handler = job("sync", unique="{shop}")(sync)
         enqueue("sync", {"shop": "a", "old": 1})
         handler.enqueue("a")
         claim(batch)
         assert Job.objects.count() == 2
 
-    def test_twins_in_one_batch_merge(self):
+    def test_duplicates_in_one_batch_merge(self):
         job(unique=True)(sync).enqueue_many({"shop": shop} for shop in "aabab")
         assert len(claim(4)) == Job.objects.count() == 2
 
-    def test_a_twin_that_arrives_during_the_run_runs_too(self):
+    def test_a_duplicate_that_arrives_during_the_run_runs_too(self):
         handler = job(unique=True)(sync)
         handler.enqueue("a")
         claim()
         handler.enqueue("a")
         assert drain() == 1
 
-    def test_twins_are_alike_in_value_however_the_call_was_written(self):
+    def test_duplicates_are_alike_in_value_however_the_call_was_written(self):
         handler = job("sync", unique=True)(sync)
         handler.enqueue({"x": 1, "y": 2})
         handler.enqueue(n=0, shop={"y": 2, "x": 1})
@@ -175,12 +177,12 @@ class TestUnique:
         [Decimal("1.5"), UUID(int=1), date(2026, 1, 2), timedelta(1), [{"at": datetime.min}]],
         ids=repr,
     )
-    def test_a_default_of_any_type_and_the_same_value_given_are_twins(self, default):
+    def test_a_default_of_any_type_and_the_same_value_given_are_duplicates(self, default):
         handler = job("sync", unique=True)(lambda value=default: None)
         handler.enqueue_many([{}, {"value": default}, {"value": str(default)}])
         assert drain() == 2
 
-    def test_with_concurrency_twins_wait_and_then_merge(self):
+    def test_with_concurrency_duplicates_wait_and_then_merge(self):
         handler = job(unique="{shop}", concurrency=Concurrency(1, key="{shop}"))(sync)
         handler.enqueue("a")
         (first,) = claim()

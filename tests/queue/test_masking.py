@@ -51,7 +51,7 @@ def test_the_runners_own_errors_are_logged_without_variables(caplog):
     try:
         raise OSError(len(payload))
     except OSError:
-        logging.getLogger("porch_django.runner.links").exception("The loop failed.")
+        logging.getLogger("porch_django.runner.connections.control").exception("The loop failed.")
     assert caplog.records[0].exc_info[2].tb_frame.f_locals["payload"] is masking.MASK
     assert "OSError: 17" in caplog.text
 

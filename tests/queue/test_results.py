@@ -3,11 +3,12 @@ from uuid import UUID
 
 import pytest
 
-from porch_django import clock
+from porch_django.db import dialects
 from porch_django.jobs import Result, current, job, result
 from porch_django.models import Job, KeptResult, Rollup
-from porch_django.queue import dialects, pruning
-from porch_django.queue.transitions import actions
+from porch_django.queue import pruning
+from porch_django.queue.lifecycle import actions
+from porch_django.support import clock
 from porch_django.testing import drain
 
 pytestmark = pytest.mark.django_db

@@ -13,7 +13,7 @@ from django.db import connection
 from porch_django import flags, jobs
 from porch_django.jobs import Concurrency, Failure, Rate, current, job, result
 from porch_django.models import FlagChange, Heartbeat, Job, Limit, Rollup, Schedule
-from porch_django.queue.transitions import actions
+from porch_django.queue.lifecycle import actions
 from porch_django.testing import drain, enqueued
 from tests.task_backend import samples
 from tests.task_backend.api import TASKS

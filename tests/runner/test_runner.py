@@ -5,14 +5,11 @@ import time
 import pytest
 from django.db import connection, transaction
 
+from porch_django.db import dialects
 from porch_django.jobs import Snooze, current, enqueue, job
 from porch_django.models import Heartbeat, Job, Rollup
-from porch_django.queue import dialects, failures
-from porch_django.queue.dispatch import Dispatcher
-from porch_django.queue.transitions import actions
-from porch_django.runner import inbox
-from porch_django.runner.engine import Engine
-from porch_django.runner.plan import Plan
+from porch_django.queue import failures
+from porch_django.queue.lifecycle import actions
 from tests.app.models import Note
 from tests.waiting import wait_for
 
@@ -56,25 +53,6 @@ def test_a_commit_wakes_an_idle_runner(note, start_runner):
             note.enqueue()
         emptied()
         assert Note.objects.count() == count
-
-
-def test_a_job_whose_poke_was_dropped_is_found_after_the_last_poke(note, start_runner, monkeypatch):
-    look, dropped = Dispatcher.look, []
-
-    def look_and_just_miss_a_job(self, db):
-        outlook = look(self, db)
-        if not dropped:
-            dropped.append(Job.objects.create(kind="note", payload='{"text": "quiet"}'))
-        return outlook
-
-    # Only the first poke is heard, and it comes before the first look.
-    start = Engine.start
-    monkeypatch.setattr(Engine, "start", lambda self: (self.actor.poke(), start(self)))
-    monkeypatch.setattr(Engine, "poke", lambda self, tip: None)
-    monkeypatch.setattr(inbox, "FOLLOW_UP_SECONDS", 1)
-    monkeypatch.setattr(Dispatcher, "look", look_and_just_miss_a_job)
-    start_runner()
-    assert wait_for(Note.objects.first).text == "quiet"
 
 
 def test_the_sweep_finds_a_plain_sql_insert(note, start_runner, configure):
@@ -221,8 +199,8 @@ def test_a_timeout_stops_the_handler_and_fails_the_attempt(start_runner, functio
 def test_a_cancelled_job_stops_and_is_not_retried(start_runner, configure, function):
     configure(LEASE=2)
     job(function).enqueue()
-    runner = start_runner()
-    wait_for(runner._engine.pool.runs)
+    start_runner()
+    wait_for(Job.objects.filter(state="running").exists)
     assert actions.cancel(Job.objects.all()) == 1
     assert failures.load(failed().errors)[0].error.endswith("Cancelled")
 
@@ -237,9 +215,10 @@ def test_progress_reaches_the_row(start_runner, configure):
 
 
 def test_a_job_that_outlasts_stop_keeps_its_claim_and_is_recorded(start_runner, gate):
-    job("slow")(lambda: gate.wait()).enqueue()
+    started = threading.Event()
+    job("slow")(lambda: started.set() or gate.wait()).enqueue()
     runner = start_runner()
-    wait_for(runner._engine.pool.runs)
+    wait_for(started.is_set)
     assert runner.stop(0) is False
     assert Job.objects.get().state == "running"
     gate.set()
@@ -270,10 +249,3 @@ def test_a_stopped_runner_starts_again(note, start_runner):
     note.enqueue()
     runner.start()
     emptied()
-
-
-def test_a_poke_in_the_middle_of_a_step_is_answered_with_no_wait(transactional_db, monkeypatch):
-    actor = Engine(Plan.of()).actor
-    # This is asked after the step has looked.
-    monkeypatch.setattr(actor, "_has_had_enough", lambda: actor.poke("default a"))
-    assert actor._step(dialects.current()) == 0

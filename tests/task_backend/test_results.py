@@ -6,7 +6,7 @@ from django.utils import timezone
 
 from porch_django.jobs import job
 from porch_django.models import Job
-from porch_django.queue.transitions import actions
+from porch_django.queue.lifecycle import actions
 from porch_django.testing import drain
 from tests.task_backend import samples
 from tests.task_backend.api import BACKEND, Status, exceptions, needs_options, tasks

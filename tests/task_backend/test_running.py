@@ -6,7 +6,7 @@ from django.utils import timezone
 
 from porch_django.jobs import enqueue, job
 from porch_django.models import Heartbeat, Job
-from porch_django.queue.transitions import actions
+from porch_django.queue.lifecycle import actions
 from porch_django.task_backend import TaskBackend
 from porch_django.testing import drain
 from tests.app.models import Note

@@ -16,7 +16,7 @@ pytestmark = pytest.mark.django_db(transaction=True)
 @pytest.fixture
 def poked(monkeypatch):
     poked = []
-    monkeypatch.setitem(pokes.local, "test", lambda tip: poked.append(connection.in_atomic_block))
+    monkeypatch.setitem(pokes.local, "test", lambda hint: poked.append(connection.in_atomic_block))
     return poked
 
 
@@ -50,7 +50,7 @@ def test_a_savepoints_rollback_leaves_the_outer_job_and_its_poke(poked, outer_fi
 
 
 def test_a_failed_poke_reaches_neither_the_caller_nor_later_callbacks(monkeypatch):
-    monkeypatch.setattr(notify, "send", lambda connection, tip: 1 / 0)
+    monkeypatch.setattr(notify, "send", lambda connection, hint: 1 / 0)
     later = []
     with transaction.atomic():
         enqueue("a")
@@ -68,44 +68,44 @@ def test_enqueue_works_with_autocommit_off(poked):
 
 
 def test_a_poke_crosses_a_socket():
-    tips = queue.SimpleQueue()
-    listener = sockets.Listener("default", "runner", tips.put)
+    hints = queue.SimpleQueue()
+    listener = sockets.Listener("default", "runner", hints.put)
     listener.start()
-    assert tips.get(timeout=20) == ""  # As it binds.
+    assert hints.get(timeout=20) == ""  # As it binds.
     enqueue("a" * 190, queue="q" * 190)
-    assert tips.get(timeout=20) == f"{'q' * 190} {'a' * 190}"
+    assert hints.get(timeout=20) == f"{'q' * 190} {'a' * 190}"
     enqueue("a", delay=60)
-    assert tips.get(timeout=20) == ""
+    assert hints.get(timeout=20) == ""
     listener.stop()
 
 
 @pytest.mark.skipif(connection.vendor != "postgresql", reason="Only PostgreSQL has NOTIFY")
 def test_a_poke_crosses_the_server():
-    tips = queue.SimpleQueue()
-    listener = notify.Listener(lambda: connections.create_connection("default"), tips.put)
+    hints = queue.SimpleQueue()
+    listener = notify.Listener(lambda: connections.create_connection("default"), hints.put)
     listener.start()
-    assert tips.get(timeout=20) == ""
+    assert hints.get(timeout=20) == ""
     enqueue("a")
-    assert tips.get(timeout=20) == "default a"
+    assert hints.get(timeout=20) == "default a"
     listener.stop()
 
 
-def test_a_poke_for_several_jobs_has_no_tip(monkeypatch):
-    tips = []
-    monkeypatch.setattr(sockets, "send", lambda alias, tip, skip: tips.append(tip))
+def test_a_poke_for_several_jobs_has_no_hint(monkeypatch):
+    hints = []
+    monkeypatch.setattr(sockets, "send", lambda alias, hint, skip: hints.append(hint))
     with transaction.atomic():
         enqueue("a"), enqueue("b")
-    assert tips == [""]
+    assert hints == [""]
 
 
 def test_a_stream_reaches_this_process_whole_and_others_thinned(poked, monkeypatch):
-    tips = []
-    monkeypatch.setattr(sockets, "send", lambda alias, tip, skip: tips.append(tip))
+    hints = []
+    monkeypatch.setattr(sockets, "send", lambda alias, hint, skip: hints.append(hint))
     monkeypatch.setattr(pokes, "time", SimpleNamespace(monotonic=lambda: 0))
     for _ in range(30):
         enqueue("a")
-    assert (len(poked), tips[0], tips[-1]) == (30, "default a", "")
-    assert len(tips) <= throttle.BURST
+    assert (len(poked), hints[0], hints[-1]) == (30, "default a", "")
+    assert len(hints) <= throttle.BURST
 
 
 def test_a_full_socket_blocks_nobody_and_a_dead_one_is_removed(run_dir):

@@ -9,11 +9,11 @@ from typing import Any
 from django.core.management.base import CommandError
 from django.db import connections
 
-from porch_django import internals
+from porch_django.db import dialects
 from porch_django.management import subcommands
 from porch_django.management.base import PatientCommand, configure
 from porch_django.models.flag import flag_alias
-from porch_django.queue import dialects
+from porch_django.support import internals
 
 
 def _modules() -> dict[str, ModuleType]:

@@ -5,9 +5,9 @@ from django.core.management.base import BaseCommand, CommandError
 from django.db import Error
 
 from porch_django.management import terminal
-from porch_django.queue import wording
-from porch_django.queue.diagnosis import Diagnosis
-from porch_django.threads import in_thread
+from porch_django.monitoring import wording
+from porch_django.monitoring.diagnosis import Diagnosis
+from porch_django.support.threads import in_thread
 
 HELP = "Exit 1 unless the database answers and a runner's heartbeat is fresh."
 

@@ -4,7 +4,7 @@ from typing import Any
 from django.core.management.base import BaseCommand, CommandError
 
 from porch_django.management import preflight, selection, spelling
-from porch_django.queue.transitions import actions
+from porch_django.queue.lifecycle import actions
 
 HELP = "Start no more jobs of these queues, on any runner, until they are resumed."
 

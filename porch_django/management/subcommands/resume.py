@@ -4,8 +4,8 @@ from typing import Any
 from django.core.management.base import BaseCommand, CommandError
 
 from porch_django.management import preflight, selection, spelling
-from porch_django.queue.diagnosis import Diagnosis
-from porch_django.queue.transitions import actions
+from porch_django.monitoring.diagnosis import Diagnosis
+from porch_django.queue.lifecycle import actions
 
 HELP = "Let paused queues start jobs again."
 

@@ -4,7 +4,7 @@ from typing import Any
 from django.core.management.base import BaseCommand
 
 from porch_django.management import selection, terminal
-from porch_django.queue.transitions import actions
+from porch_django.queue.lifecycle import actions
 
 HELP = "Run jobs again now, with their attempts and crashes reset."
 

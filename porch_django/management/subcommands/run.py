@@ -4,11 +4,12 @@ from typing import Any
 
 from django.core.management.base import BaseCommand, CommandError
 
-from porch_django import internals
 from porch_django.management import preflight
-from porch_django.runner import Runner, process
-from porch_django.runner.plan import Plan
-from porch_django.runner.supervisor import Supervisor
+from porch_django.runner import Runner
+from porch_django.runner.config import RunnerConfig
+from porch_django.runner.process import serving
+from porch_django.runner.process.supervisor import Supervisor
+from porch_django.support import internals
 
 HELP = "Run jobs until stopped."
 
@@ -27,24 +28,24 @@ def add_arguments(parser: ArgumentParser) -> None:
 def handle(command: BaseCommand, **options: Any) -> None:
     shape = {name: options[name] for name in ("threads", "queues", "budget")}
     try:
-        plan = Plan.of(**shape, max_jobs=options["max_jobs"], once=options["once"])
+        config = RunnerConfig.of(**shape, max_jobs=options["max_jobs"], once=options["once"])
     except (TypeError, ValueError) as error:
         raise CommandError(error) from None
     processes = options["processes"]
     if processes is not None and (processes < 1 or not hasattr(os, "fork")):
         raise CommandError("--processes needs a count of 1 or more, and a system that can fork.")
-    if options["reload"] and (processes or plan.once or plan.max_jobs):
+    if options["reload"] and (processes or config.once or config.max_jobs):
         raise CommandError("--reload doesn't go with --processes, --once or --max-jobs.")
-    preflight.require_tables(wait_for_database=not plan.once)
+    preflight.require_tables(wait_for_database=not config.once)
     if options["reload"]:
         internals.run_reloading(Runner(**shape).start)
     elif processes:
-        Supervisor(plan, processes).run()
-    elif plan.once and options["verbosity"] and command.stdout.isatty():
-        process.serve(plan, report=lambda runs, failed: _show(command, runs, failed))
+        Supervisor(config, processes).run()
+    elif config.once and options["verbosity"] and command.stdout.isatty():
+        serving.serve(config, report=lambda runs, failed: _show(command, runs, failed))
         command.stdout.write("")
     else:
-        process.serve(plan)
+        serving.serve(config)
 
 
 def _show(command: BaseCommand, runs: int, failed: int) -> None:

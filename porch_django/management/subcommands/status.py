@@ -5,9 +5,9 @@ from typing import Any
 from django.core.management.base import BaseCommand
 
 from porch_django.management import preflight, terminal
-from porch_django.queue import findings, overview, wording
-from porch_django.queue.diagnosis import STUCK
-from porch_django.queue.overview import STAGES
+from porch_django.monitoring import counts, explanations, wording
+from porch_django.monitoring.counts import STAGES
+from porch_django.monitoring.diagnosis import STUCK
 
 HELP = "Show the queues, the runners and how many jobs are stuck."
 
@@ -18,7 +18,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def handle(command: BaseCommand, **options: Any) -> None:
     preflight.require_tables()
-    found = overview.take()
+    found = counts.take()
     if options["json"]:
         command.stdout.write(json.dumps(_document(found), indent=2))
         return
@@ -26,7 +26,7 @@ def handle(command: BaseCommand, **options: Any) -> None:
         show(command, found)
 
 
-def _document(found: overview.Overview) -> dict[str, object]:
+def _document(found: counts.Overview) -> dict[str, object]:
     """Scripts depend on these keys. Add to them, and never rename one."""
     diagnosis = found.diagnosis
     causes = {c.value: found.stuck[c].total() if c in found.stuck else 0 for c in STUCK}
@@ -56,17 +56,17 @@ def _document(found: overview.Overview) -> dict[str, object]:
     }
 
 
-def _show_stuck(command: BaseCommand, found: overview.Overview) -> None:
+def _show_stuck(command: BaseCommand, found: counts.Overview) -> None:
     if not found.stuck:
         command.stdout.write("Nothing is stuck.", command.style.SUCCESS)
         return
     headline = f"{terminal.jobs(found.stuck_count)} stuck. For more, run: manage.py porch stuck"
     command.stdout.write(headline, command.style.ERROR)
     for cause, lanes in found.stuck.items():
-        command.stdout.write(f"  {findings.LABELS[cause]}: {lanes.total():,}")
+        command.stdout.write(f"  {explanations.LABELS[cause]}: {lanes.total():,}")
 
 
-def _show_queues(command: BaseCommand, found: overview.Overview) -> None:
+def _show_queues(command: BaseCommand, found: counts.Overview) -> None:
     rows = [
         (
             f"{queue.name} (paused)" if queue.paused else queue.name,
@@ -80,7 +80,7 @@ def _show_queues(command: BaseCommand, found: overview.Overview) -> None:
         terminal.table(command, ["Queue", *map(str.capitalize, STAGES), "Longest wait"], rows)
 
 
-def _show_runners(command: BaseCommand, found: overview.Overview) -> None:
+def _show_runners(command: BaseCommand, found: counts.Overview) -> None:
     diagnosis = found.diagnosis
     rows = [
         (

@@ -4,9 +4,9 @@ from typing import Any
 from django.core.management.base import BaseCommand, CommandError
 
 from porch_django.management import preflight, selection, terminal
-from porch_django.queue import findings, wording
-from porch_django.queue.diagnosis import STUCK, Diagnosis
-from porch_django.queue.findings import Finding
+from porch_django.monitoring import explanations, wording
+from porch_django.monitoring.diagnosis import STUCK, Diagnosis
+from porch_django.monitoring.explanations import Explanation
 
 HELP = "List stuck jobs by cause, and say what to do."
 
@@ -31,21 +31,24 @@ def handle(command: BaseCommand, **options: Any) -> None:
     counts = {cause: count for cause in STUCK if (count := by_cause[cause].count())}
     for cause, count in counts.items():
         command.stdout.write(
-            f"{findings.LABELS[cause]}: {terminal.jobs(count)}", command.style.ERROR
+            f"{explanations.LABELS[cause]}: {terminal.jobs(count)}", command.style.ERROR
         )
-        command.stdout.write(str(findings.ADVICE[cause]))
-        newest = findings.examined(by_cause[cause], diagnosis).order_by("-pk")[: int(limit)]
+        command.stdout.write(str(explanations.ADVICE[cause]))
+        newest = explanations.examined(by_cause[cause], diagnosis).order_by("-pk")[: int(limit)]
         for job in newest:
-            _show(command, Finding.of(job))
+            _show(command, Explanation.of(job))
         if count > int(limit):
             command.stdout.write(f"  and {count - int(limit):,} more")
         command.stdout.write("")
     command.stdout.write(f"{terminal.jobs(sum(counts.values()))} stuck.")
 
 
-def _show(command: BaseCommand, finding: Finding) -> None:
-    lines = [f"  {finding.name} in {finding.job.queue}  {finding.call}", f"    {finding.reason}"]
-    if failure := finding.last_failure:
+def _show(command: BaseCommand, explanation: Explanation) -> None:
+    lines = [
+        f"  {explanation.name} in {explanation.job.queue}  {explanation.call}",
+        f"    {explanation.reason}",
+    ]
+    if failure := explanation.last_failure:
         lines.append(f"    {wording.shortened(str(failure), 200)}")
     for line in lines:
         command.stdout.write(terminal.printable(line.rstrip()))

@@ -11,7 +11,7 @@ from django.db.backends.signals import connection_created
 from django.utils import timezone
 from django.utils.module_loading import import_string
 
-from porch_django import clock
+from porch_django.support import clock
 from tests.faults.app.journal import record
 
 
@@ -61,5 +61,7 @@ class FaultsConfig(AppConfig):
         if skew := os.environ.get("FAULTS_SKEW"):
             skew_host_clock(int(skew))
         if os.environ.get("FAULTS_ENDLESS_START"):
-            import_string("porch_django.runner.engine.Engine").start = lambda _: time.sleep(3600)
+            import_string("porch_django.runner.instance.RunnerInstance").start = lambda _: (
+                time.sleep(3600)
+            )
         connection_created.connect(wrap_queries)

@@ -11,10 +11,10 @@ from contextlib import suppress
 
 from django.conf import settings
 
-from porch_django import clock
+from porch_django.db import dialects
 from porch_django.jobs import Concurrency, Rate, job
-from porch_django.queue import dialects
-from porch_django.queue.control import running
+from porch_django.queue.attempts import current_attempt
+from porch_django.support import clock
 from tests.app.models import Note
 from tests.faults.app.journal import is_open, record, wait_at
 
@@ -106,7 +106,8 @@ def two_at_once(name, key):
 
 @job("ten_a_half_second", rate=Rate(10, per=0.5))
 def ten_a_half_second(name):
-    record("paced", running.get().began)  # The monotonic clock is the same in every process.
+    # The monotonic clock is the same in every process.
+    record("paced", current_attempt.get().began)
     record("start", name)
 
 

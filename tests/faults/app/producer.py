@@ -4,7 +4,7 @@ import random
 
 from django.db import transaction
 
-from porch_django.queue import dialects
+from porch_django.db import dialects
 from tests.app.models import Note
 from tests.faults.app import jobs
 from tests.faults.app.journal import record, wait_at

@@ -1,0 +1,300 @@
+"""The statements that porch writes by hand, in the form that most databases accept.
+
+A lane is the due jobs of one kind in one queue. It is one contiguous range of the claim index,
+already in the order that its jobs should start.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple, TypeVar
+
+from django.db import OperationalError, transaction
+from django.db.backends.base.base import BaseDatabaseWrapper
+from django.db.models import Model, Q, QuerySet
+
+from porch_django.db.rows import CLAIMED, INSERTED, JobRow, NewJob
+from porch_django.support import clock
+
+M = TypeVar("M", bound=Model)
+Row = tuple[Any, ...]
+Lane = tuple[str, str]
+
+# MariaDB plans a list of 1,000 values as a subquery, and SQLite joins at most 500 selects.
+MAX_IDS = 500
+MAX_LANES = 200
+
+READY = "state = 'waiting' AND limit_id = 0 AND not_before = 0"
+# The upper bound keeps out text, which SQLite lets a plain INSERT put in any column.
+SCHEDULED = f"state = 'waiting' AND limit_id = 0 AND not_before BETWEEN 1 AND {2**63 - 1}"
+IN_ORDER = "ORDER BY priority DESC, id"
+INSERT = f"INSERT INTO wf_jobs ({', '.join(INSERTED)})"
+_MARKS = ", ".join(["%s"] * len(INSERTED))
+
+
+class Sql(str):
+    """An expression, where a value is expected."""
+
+
+class Survey(NamedTuple):
+    now: int
+    next_due: int | None  # The earliest `not_before`.
+    next_review: int | None  # The earliest `review_at` of a limit.
+    lanes: list[Lane]  # Those of paused queues are left out.
+
+
+def listed(ids: Sequence[int]) -> str:
+    return ",".join(map(int.__repr__, ids))
+
+
+def assignments(values: Mapping[str, Any]) -> str:
+    return ", ".join(f"{k} = {v if type(v) is Sql else '%s'}" for k, v in values.items())
+
+
+def chunked(ids: Sequence[int]) -> Iterator[Sequence[int]]:
+    return (ids[start : start + MAX_IDS] for start in range(0, len(ids), MAX_IDS))
+
+
+class Dialect(ABC):
+    poll_interval = 5.0
+    single_writer = False
+    notifies = False  # Whether the server can pass a poke on to other hosts.
+    now_sql: str  # Milliseconds since the epoch.
+
+    # The jobs table, as named by statements that must go by one index.
+    by_id = by_claim = by_unique_key = "wf_jobs"
+    for_update = "FOR UPDATE"
+    skip_locked = "FOR UPDATE SKIP LOCKED"
+    claim_columns = ", ".join(CLAIMED)
+
+    def __init__(self, connection: BaseDatabaseWrapper) -> None:
+        self.connection = connection
+        self.alias = connection.alias
+
+    # Connections
+
+    def control_options(self, options: dict[str, Any]) -> dict[str, Any]:
+        """`OPTIONS` for a connection that runs only porch's own statements."""
+        return options
+
+    def prepare_control(self) -> None:  # noqa: B027 (optional)
+        """Set up such a connection once it is open."""
+
+    def watch_transactions(self) -> None:  # noqa: B027 (optional)
+        """Call it before handlers use the connection, for `in_transaction` to work."""
+
+    @abstractmethod
+    def in_transaction(self) -> bool:
+        """Whether the open connection is in a transaction, even one that Django did not begin."""
+
+    @abstractmethod
+    def is_busy(self, error: BaseException) -> bool:
+        """Whether the statement only lost a contest for a lock, and can be tried again."""
+
+    def data_version(self) -> object:
+        """With a single writer: a value that changes when another connection commits."""
+        return None
+
+    def lacks_table(self, table: str, error: Exception) -> bool:
+        """Whether a failed statement failed for want of this table."""
+        # After a lock timeout or an outage, asking would be a second wait.
+        if isinstance(error, OperationalError):
+            return False
+        return table not in self.connection.introspection.table_names(include_views=True)
+
+    def transaction_blocks_readers(self) -> bool:
+        """Whether this connection's open transaction may keep another from reading."""
+        return False
+
+    def read_past_table_locks(self) -> None:  # noqa: B027 (optional)
+        """Let this connection read a table that another has written to and not committed."""
+
+    @contextmanager
+    def writing(self, table: str = "wf_jobs", *, impatient: bool = False) -> Iterator[None]:
+        """A transaction that will write. An impatient one soon gives up waiting for a row."""
+        with transaction.atomic(self.alias):
+            self.begin_writing(table, impatient)
+            yield
+
+    def begin_writing(self, table: str, impatient: bool) -> None:  # noqa: B027 (optional)
+        pass
+
+    # Building blocks
+
+    def rows(self, sql: str, params: Sequence[Any] | None = None) -> Sequence[Row]:
+        with self.connection.cursor() as cursor:
+            cursor.execute(sql, params)
+            rows: Sequence[Row] = cursor.fetchall()
+            return rows
+
+    def run(self, sql: str, params: Sequence[Any] | None = None) -> int:
+        with self.connection.cursor() as cursor:
+            cursor.execute(sql, params)
+            return int(cursor.rowcount)
+
+    def clock(self, plus_ms: int = 0) -> Sql:
+        shift = f" + {clock.shift_ms:d}" if clock.shift_ms else ""
+        return Sql(f"({self.now_sql}{shift} + {plus_ms:d})")
+
+    def now(self) -> int:
+        return int(self.rows(f"SELECT {self.clock()}")[0][0])
+
+    def lock_ids(self, table: str, where: str, params: Sequence[Any] = ()) -> list[int]:
+        """Lock some matching rows, passing over any that a transaction holds or has yet to commit.
+
+        Writes then go by id: on MySQL, one by range would wait for producers' open transactions.
+        """
+        sql = f"SELECT id FROM {table} WHERE {where} {self.skip_locked}"
+        return [row[0] for row in self.rows(sql, params)]
+
+    def update(self, ids: Sequence[int], values: Mapping[str, Any], where: str = "TRUE") -> int:
+        params = [value for value in values.values() if type(value) is not Sql]
+        sql = f"UPDATE {self.by_id} SET {assignments(values)} WHERE {where} AND id IN"
+        return sum(self.run(f"{sql} ({listed(chunk)})", params) for chunk in chunked(ids))
+
+    def delete(self, ids: Sequence[int], where: str = "TRUE") -> int:
+        sql = f"{self.delete_from()} WHERE {where} AND id IN"
+        return sum(self.run(f"{sql} ({listed(chunk)})") for chunk in chunked(ids))
+
+    def delete_from(self) -> str:
+        return f"DELETE FROM {self.by_id}"
+
+    def upsert(self, model: type[M], rows: Sequence[M], key: str, changed: Sequence[str]) -> None:
+        """Insert rows or update those whose `key` exists. Either way they end up locked."""
+        names_key = self.connection.features.supports_update_conflicts_with_target
+        QuerySet[M](model, using=self.alias).bulk_create(
+            rows,
+            update_conflicts=True,
+            update_fields=changed,
+            unique_fields=[key] if names_key else None,
+        )
+
+    def by_name(self, named: Q, *, alone: bool) -> Q:
+        """A test of jobs' queue and kind, in its quickest form. `alone`: with no test of state."""
+        return named
+
+    # New jobs
+
+    def insert(self, job: NewJob) -> int:
+        if not job.delay_ms:
+            return self.insert_row(f"{INSERT} VALUES ({_MARKS})", job[:-1])
+        marks = f"{_MARKS.removesuffix('%s')}{self.clock(job.delay_ms)}"
+        return self.insert_row(f"{INSERT} VALUES ({marks})", job[:-2])
+
+    def insert_row(self, sql: str, params: Sequence[Any]) -> int:
+        with self.connection.cursor() as cursor:
+            cursor.execute(sql, params)
+            return int(cursor.lastrowid)
+
+    def insert_many(self, jobs: Sequence[NewJob]) -> None:
+        """Any `delay_ms` must already be in `not_before`."""
+        with self.connection.cursor() as cursor:
+            cursor.executemany(f"{INSERT} VALUES ({_MARKS})", [job[:-1] for job in jobs])
+
+    # Finding work
+
+    def survey(self) -> Survey:
+        """Everything that a runner needs to know to act, in one statement.
+
+        Lanes are found by hopping along the index. DISTINCT would read every due row.
+        """
+        first = f"SELECT id FROM {self.by_claim} WHERE {READY}"
+        rows = self.rows(f"""
+            WITH RECURSIVE head (id) AS (
+                SELECT ({first} ORDER BY queue, kind LIMIT 1)
+                UNION ALL
+                SELECT (
+                    SELECT COALESCE(
+                        ({first} AND queue = j.queue AND kind > j.kind ORDER BY kind LIMIT 1),
+                        ({first} AND queue > j.queue ORDER BY queue, kind LIMIT 1)
+                    ) FROM wf_jobs j WHERE j.id = head.id
+                ) FROM head WHERE id IS NOT NULL
+            )
+            SELECT {self.outlook()}, (
+                SELECT queue FROM wf_jobs j WHERE j.id = head.id AND {self.unpaused("j.queue")}
+            ), (SELECT kind FROM wf_jobs j WHERE j.id = head.id) FROM head
+        """)
+        now, next_due, next_review = rows[0][:3]
+        return Survey(now, next_due, next_review, [row[3:] for row in rows if row[3] is not None])
+
+    def outlook(self) -> str:
+        return f"""{self.clock()},
+            (SELECT not_before FROM {self.by_claim} WHERE {SCHEDULED} ORDER BY not_before LIMIT 1),
+            (SELECT MIN(review_at) FROM wf_limits)"""
+
+    def unpaused(self, queue: str = "%s") -> str:
+        return f"NOT EXISTS (SELECT 1 FROM wf_pauses WHERE wf_pauses.queue = LOWER({queue}))"
+
+    def lanes(self, limit_id: int) -> Iterator[Lane]:
+        """The lanes that a limit holds, or with 0 those that none does. One query a hop."""
+        due = f"state = 'waiting' AND limit_id = {limit_id:d} AND not_before = 0"
+        first = f"SELECT queue, kind FROM {self.by_claim} WHERE {due}"
+        found = self.rows(f"{first} ORDER BY queue, kind LIMIT 1")
+        while found:
+            queue, kind = found[0]
+            yield queue, kind
+            found = self.rows(
+                f"{first} AND queue = %s AND kind > %s ORDER BY kind LIMIT 1", (queue, kind)
+            ) or self.rows(f"{first} AND queue > %s ORDER BY queue, kind LIMIT 1", (queue,))
+
+    def lane_head(self, columns: str, count: int, where: str = "TRUE") -> str:
+        """Takes the queue and the kind as parameters."""
+        return (
+            f"SELECT {columns} FROM {self.by_claim} WHERE {READY} AND queue = %s AND kind = %s "
+            f"AND {where} {IN_ORDER} LIMIT {count:d}"
+        )
+
+    def peek(self, queue: str, depths: Mapping[str, int], count: int) -> list[int]:
+        """The kinds of a queue's first jobs, in order, as positions in `depths`. Takes no locks."""
+        heads = [
+            f"SELECT * FROM ({self.lane_head(f'-priority AS r, id, {n} AS n', depth)}) AS head"
+            for n, depth in enumerate(depths.values())
+        ]
+        kinds, found = list(depths), list[Row]()
+        for start in range(0, len(kinds), MAX_LANES):
+            part = slice(start, start + MAX_LANES)
+            params = [value for kind in kinds[part] for value in (queue, kind)]
+            sql = f"{' UNION ALL '.join(heads[part])} ORDER BY r, id LIMIT {count:d}"
+            found += self.rows(sql, params)
+        return [row[2] for row in sorted(found)[:count]]
+
+    def lock_lane(self, queue: str, kind: str, count: int) -> Sequence[Row]:
+        """The first jobs of a lane, as `claim_columns`, or none while its queue is paused."""
+        if not self.rows(f"SELECT {self.unpaused()}", (queue,))[0][0]:
+            return []
+        sql = f"{self.lane_head(self.claim_columns, count)} {self.skip_locked}"
+        return self.rows(sql, (queue, kind))
+
+    def job_row(self, job_id: int) -> JobRow:
+        sql = f"SELECT {self.claim_columns} FROM {self.by_id} WHERE id = {job_id:d}"
+        return JobRow(*self.rows(sql)[0])
+
+    def claimed_by(self, runner_id: int, token: int) -> dict[str, Sql]:
+        """The changes that make a job this runner's."""
+        return {
+            "state": Sql("'running'"),
+            "runner_id": Sql(f"{runner_id:d}"),
+            "claim": Sql(f"{token:d}"),
+            "started_at": self.clock(),
+        }
+
+    @abstractmethod
+    def claim(
+        self, queue: str, shares: Mapping[str, int], changes: Mapping[str, Sql]
+    ) -> Sequence[Row]:
+        """Apply `changes` to the first jobs of each kind, unless the queue is paused.
+
+        Returns each job's kind and then its `claim_columns`, in no order.
+        """
+
+    # Pokes between hosts, where the server `notifies`
+
+    def notify(self, channel: str, text: str) -> None:
+        raise NotImplementedError
+
+    def listen(self, channel: str) -> int | None:
+        """Returns a descriptor to wait on, or None if this connection can't listen."""
+        raise NotImplementedError
+
+    def notifications(self) -> set[str]:
+        raise NotImplementedError

@@ -1,0 +1,35 @@
+"""A row of `wf_jobs` on its way in and on its way out. Statements take their columns from here."""
+
+from dataclasses import dataclass, fields
+from typing import NamedTuple
+
+
+class NewJob(NamedTuple):
+    """A job to insert. Each field but the last is the column of its name."""
+
+    kind: str
+    payload: str = "{}"
+    queue: str = "default"
+    priority: int = 0
+    unique_key: str | None = None
+    result_id: str | None = None
+    # `Dialect.insert` relies on these two coming last.
+    not_before: int = 0
+    delay_ms: int = 0  # In place of `not_before`, to be counted on the database's clock.
+
+
+@dataclass(slots=True, eq=False)
+class JobRow:
+    """What a claim reads."""
+
+    id: int
+    priority: int
+    payload: str | bytes
+    attempts: int
+    crashes: int
+    unique_key: str | None
+    result_id: str | None
+
+
+INSERTED = NewJob._fields[:-1]
+CLAIMED = tuple(field.name for field in fields(JobRow))

@@ -1,0 +1,96 @@
+"""What a handler can learn about its own run, and how it can steer it."""
+
+import math
+import time
+from collections.abc import Callable
+from contextvars import ContextVar
+
+from porch_django.queue.claims import Claim
+from porch_django.queue.failures import stored_by_name
+from porch_django.support import clock
+from porch_django.support.clock import Duration
+
+
+class Snooze(Exception):
+    """Raise it to run again after `duration`, without spending an attempt."""
+
+    def __init__(self, duration: Duration) -> None:
+        super().__init__(duration)
+        self.seconds = clock.seconds(duration, "Snooze's duration")
+
+
+@stored_by_name
+class GiveUp(Exception):
+    """Raise it to fail now, with no retry."""
+
+    def __init__(self, reason: str = "") -> None:
+        super().__init__(reason)
+
+
+class Attempt:
+    """The runner's side of one attempt. Its worker owns it, and another thread may cancel it."""
+
+    __slots__ = (
+        *("began", "cancelled", "claim", "committed", "deadline"),
+        *("interrupt", "lost", "progress", "start_by"),
+    )
+
+    def __init__(self, claim: Claim) -> None:
+        self.claim = claim
+        self.began = time.monotonic()
+        self.start_by = claim.start_by
+        self.deadline = math.inf
+        self.cancelled = False
+        self.lost = False  # Another runner took the job over.
+        self.interrupt: Callable[[], object] | None = None
+        self.progress: tuple[int, int | None] | None = None
+        self.committed = False  # Its own transaction has deleted the row.
+
+    def cancel(self) -> None:
+        if not self.cancelled:
+            self.cancelled = True
+            if interrupt := self.interrupt:
+                interrupt()
+
+
+class CurrentJob:
+    """The handler's side of one attempt."""
+
+    id: int
+    kind: str
+    attempt: int  # From 1.
+    result_id: str | None
+
+    def __init__(self, attempt: Attempt) -> None:
+        self._attempt = attempt
+        self.id = attempt.claim.id
+        self.kind = attempt.claim.definition.kind
+        self.attempt = attempt.claim.attempts + 1
+        self.result_id = attempt.claim.result_id
+
+    def __repr__(self) -> str:
+        return f"<CurrentJob {self._attempt.claim}, attempt {self.attempt}>"
+
+    @property
+    def cancelled(self) -> bool:
+        """Whether to stop: the job timed out, was cancelled, or now belongs to another runner."""
+        attempt = self._attempt
+        return (attempt.cancelled and not attempt.committed) or time.monotonic() > attempt.deadline
+
+    def progress(self, done: int, total: int | None = None) -> None:
+        """Cheap enough for a tight loop. The latest figures are stored about once a second."""
+        if not (0 <= done < 2**63 and 0 <= (total or 0) < 2**63):
+            raise ValueError(f"progress takes counts of 0 or more, not {done!r} and {total!r}.")
+        self._attempt.progress = int(done), None if total is None else int(total)
+
+
+current_attempt: ContextVar[Attempt] = ContextVar("porch_attempt")
+
+
+def current() -> CurrentJob:
+    """The job that this code is running as."""
+    if attempt := current_attempt.get(None):
+        return CurrentJob(attempt)
+    raise RuntimeError(
+        "current() works only inside a running job. In a test, enqueue the job and call drain()."
+    )

@@ -1,0 +1,109 @@
+"""`@job`, and the handler that it returns."""
+
+import difflib
+import functools
+from collections.abc import Callable, Iterable, Mapping
+from datetime import datetime
+from typing import Any, Generic, ParamSpec, Protocol, TypeVar, Unpack, overload
+
+from asgiref.sync import markcoroutinefunction, sync_to_async
+
+from porch_django.db.rows import NewJob
+from porch_django.queue.definitions import registry
+from porch_django.queue.definitions.definition import Definition
+from porch_django.queue.definitions.options import Options, OptionValues
+from porch_django.queue.lifecycle import enqueue
+from porch_django.queue.lifecycle.enqueue import JobRef
+from porch_django.support.clock import Duration
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+_MAPPINGS = (dict, Mapping)  # The first is far quicker to test for.
+
+
+class Handler(Generic[P, R]):
+    """A registered function. Call it to run it here, or enqueue it for a runner."""
+
+    def __init__(self, definition: Definition, template: NewJob) -> None:
+        functools.update_wrapper(self, definition.function, updated=())
+        self.kind = definition.kind
+        self._definition = definition
+        self._template = template
+        if definition.is_async:
+            markcoroutinefunction(self)
+
+    def __repr__(self) -> str:
+        return f"<Handler {self.kind}>"
+
+    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        value: R = self._definition.function(*args, **kwargs)
+        return value
+
+    def enqueue(self, /, *args: P.args, **kwargs: P.kwargs) -> JobRef:
+        """Insert one job, inside the caller's transaction."""
+        return enqueue.insert(self._new_job(args, kwargs))
+
+    async def aenqueue(self, /, *args: P.args, **kwargs: P.kwargs) -> JobRef:
+        job = self._new_job(args, kwargs)
+        return await sync_to_async(enqueue.insert)(job)
+
+    def enqueue_many(self, iterable_of_kwargs: Iterable[Mapping[str, Any]]) -> int:
+        """Insert a job for each dict of arguments, all or none, and return how many."""
+        jobs = (self._new_job((), kwargs) for kwargs in iterable_of_kwargs)
+        return enqueue.insert_many(jobs)
+
+    def using(
+        self,
+        *,
+        delay: Duration | None = None,
+        run_after: datetime | None = None,
+        priority: int | None = None,
+        queue: str | None = None,
+    ) -> "Handler[P, R]":
+        """A copy that enqueues with other options."""
+        template = enqueue.adjust(
+            self._template, delay=delay, run_after=run_after, priority=priority, queue=queue
+        )
+        return Handler(self._definition, template)
+
+    def _new_job(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> NewJob:
+        if not isinstance(kwargs, _MAPPINGS):
+            raise TypeError(f"Each job needs a dict of arguments, not {type(kwargs).__name__}.")
+        return enqueue.fill(self._template, self._definition, self._definition.bind(args, kwargs))
+
+
+class _Decorator(Protocol):
+    def __call__(self, function: Callable[P, R], /) -> Handler[P, R]: ...
+
+
+@overload
+def job(kind: Callable[P, R], **options: Unpack[OptionValues]) -> Handler[P, R]: ...
+@overload
+def job(kind: str | None = None, **options: Unpack[OptionValues]) -> _Decorator: ...
+def job(kind: Any = None, **options: Unpack[OptionValues]) -> Any:
+    """Register a function as the handler of `kind`, which defaults to its dotted path."""
+    if callable(kind):
+        return _register(None, options, kind)
+    return functools.partial(_register, kind, options)
+
+
+def _register(kind: str | None, options: OptionValues, function: Callable[P, R]) -> Handler[P, R]:
+    path = registry.path_of(function)
+    try:
+        _refuse_unknown(options)
+        name = path.replace(".<locals>", "") if kind is None else kind
+        definition = Definition(name, function, Options(**options))
+        registry.register(definition)
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"@job on {path}: {error}") from None
+    template = enqueue.template(definition.kind, definition)
+    definition.sender = handler = Handler[P, R](definition, template)
+    return handler
+
+
+def _refuse_unknown(options: OptionValues) -> None:
+    known = OptionValues.__annotations__
+    for name in options.keys() - known:
+        close = difflib.get_close_matches(name, known, n=1)
+        raise TypeError(f"there is no option {name!r}. Use {', '.join(close or known)}.")

@@ -1,0 +1,154 @@
+"""What a handler takes and returns, as seen through the decorators around it."""
+
+import inspect
+import sys
+from collections.abc import Callable, Iterator, Mapping, Set
+from contextlib import ContextDecorator, suppress
+from enum import Enum
+from functools import cached_property
+from inspect import Parameter, Signature
+from typing import Any, Unpack, get_args, get_origin
+
+from porch_django.queue.codec import hints
+from porch_django.queue.codec.hints import Hint
+
+# A payload's key that lists the arguments to pass by position. A wrapper may put its own before
+# them, so their names are only labels.
+BY_POSITION = "$by_position"
+
+_VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
+_POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
+# The wrapper of `transaction.atomic` and its like, which passes every argument on as it is.
+_PASSES_ALL_ON = ContextDecorator()(lambda: None).__code__
+
+if sys.version_info >= (3, 14):
+    from annotationlib import Format
+
+    _UNEVALUATED = {"annotation_format": Format.FORWARDREF}
+else:
+    _UNEVALUATED: dict[str, Any] = {}
+
+
+def _signatures(function: Any) -> Iterator[Signature]:
+    """From the outermost wrapper inwards, as far as the first that names all that it takes."""
+    while hasattr(function, "__wrapped__") and not (
+        inspect.ismethod(function) or hasattr(function, "__signature__")
+    ):
+        if getattr(function, "__code__", None) is not _PASSES_ALL_ON:
+            with suppress(ValueError):  # One written in C, such as `functools.cache`, has none.
+                signature = inspect.signature(function, follow_wrapped=False, **_UNEVALUATED)
+                yield signature
+                if not any(p.kind in _VARIADIC for p in signature.parameters.values()):
+                    return
+        function = function.__wrapped__
+    yield inspect.signature(function, **_UNEVALUATED)
+
+
+class Parameters:
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+        layers = list(_signatures(function))
+        self._outer, self._inner = layers[0], layers[-1]
+        # A wrapper that takes `*args` or `**kwargs` may supply or consume any argument.
+        self._wrapped = len(layers) > 1
+        self._named: dict[str, Parameter] = {}
+        for layer in layers:
+            for parameter in layer.parameters.values():
+                if parameter.kind not in _VARIADIC:
+                    self._named.setdefault(parameter.name, parameter)
+        named, outer = self._named.values(), self._outer.parameters
+        self.names = set(self._named)
+        self.positions = [p.name for p in named if p.kind in _POSITIONAL]
+        self.defaults = {p.name: p.default for p in named if p.default is not Parameter.empty}
+        self.required = (self.names & outer.keys()) - self.defaults.keys()
+        self._takes_any = any(p.kind is Parameter.VAR_KEYWORD for p in outer.values())
+        for parameter in self._inner.parameters.values():
+            if parameter.kind in (Parameter.VAR_POSITIONAL, Parameter.POSITIONAL_ONLY):
+                raise TypeError(
+                    f"arguments are stored by name, so {parameter} can't be "
+                    f"{parameter.kind.description}. Use named parameters."
+                )
+
+    def bind(
+        self, args: tuple[Any, ...], kwargs: Mapping[str, Any], keyed: Set[str]
+    ) -> Mapping[str, Any]:
+        """A call's arguments by name. Keys are made from those in `keyed`."""
+        if BY_POSITION in kwargs:
+            raise TypeError(f"the name {BY_POSITION!r} is reserved. Rename it")
+        if args:
+            self._outer.bind(*args, **kwargs)
+        elif not self._wrapped:
+            return kwargs
+        if not self._wrapped:
+            return {**dict(zip(self.positions, args, strict=False)), **kwargs}
+        names = self._labels(len(args), kwargs.keys(), keyed)
+        if unknown := keyed - {*names, *kwargs, *self.defaults}:
+            raise TypeError(f"its key needs {listed(unknown)}. Pass the arguments by name")
+        if not args:
+            return kwargs
+        return {**dict(zip(names, args, strict=True)), **kwargs, BY_POSITION: names}
+
+    def _labels(self, count: int, keywords: Set[str], keyed: Set[str]) -> list[str]:
+        """Names for a wrapper's positional arguments, or numbers if they don't fit the function."""
+        names = self.positions[:count]
+        if all(name in self._outer.parameters for name in names) and len(names) == count:
+            return names
+        needed = {name for name in self.positions if name not in self.defaults}
+        fits = len(names) == count and keywords.isdisjoint(names) and needed <= {*names, *keywords}
+        # They would also fit one place on, behind a first argument that the wrapper supplies.
+        could_shift = count < len(self.positions) and self.positions[count] not in keywords
+        if keyed - keywords and (not fits or (could_shift and names[0] not in keyed)):
+            raise TypeError(
+                f"a decorator hides which argument is {listed(keyed - keywords)}, which its key "
+                "needs. Pass the arguments by name"
+            )
+        return names if fits else [str(number) for number in range(count)]
+
+    def faults(self, arguments: Mapping[str, Any]) -> str:
+        """Empty if the arguments fit."""
+        given: Set[str] = arguments.keys()
+        if self.required <= given and (self._takes_any or given <= self.names):
+            return ""
+        if BY_POSITION in given:  # Only the call can tell.
+            return ""
+        faults = {
+            "missing": self.required - given,
+            "unexpected": set() if self._takes_any else given - self.names,
+        }
+        return "; ".join(f"{what} {listed(which)}" for what, which in faults.items() if which)
+
+    @cached_property
+    def hint_for(self) -> Callable[[str], Hint | None] | None:
+        """Finds an argument's hint. None if no annotation names an enum.
+
+        Read at first use, when the names that the module defines further down exist.
+        """
+        annotations = {name: parameter.annotation for name, parameter in self._named.items()}
+        rest = None
+        for parameter in self._inner.parameters.values():
+            if parameter.kind is Parameter.VAR_KEYWORD:
+                rest = hints.evaluate(parameter.annotation, self._namespace)
+        if get_origin(rest) is Unpack:
+            annotations, rest = {**hints.fields_of(get_args(rest)[0]), **annotations}, None
+        found = {name: Hint.of(its, self._namespace) for name, its in annotations.items()}
+        for name, default in self.defaults.items():
+            if annotations[name] is Parameter.empty and isinstance(default, Enum):
+                found[name] = Hint([(type(default), {})])
+        other = Hint.of(rest, self._namespace)
+        if not other and not any(found.values()):
+            return None
+        found[BY_POSITION] = None
+        return lambda name: found.get(name, other)
+
+    @cached_property
+    def returns(self) -> Hint | None:
+        return Hint.of(self._inner.return_annotation, self._namespace)
+
+    @property
+    def _namespace(self) -> hints.Namespace:
+        function = inspect.unwrap(getattr(self._function, "func", self._function))
+        return getattr(function, "__globals__", None) or hints.globals_of(function)
+
+
+def listed(found: Set[str]) -> str:
+    return ", ".join(sorted(map(repr, found)))

@@ -1,0 +1,88 @@
+"""What a person can ask for. Each action is safe beside a runner, and says how many it changed."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+from django.db.models import Exists, OuterRef, QuerySet
+
+from porch_django.db import dialects
+from porch_django.db.base import Dialect, chunked, listed
+from porch_django.models import Job, Limit, Pause, State
+from porch_django.queue.definitions import names
+from porch_django.queue.lifecycle import finish
+from porch_django.wake import pokes
+
+# The jobs that an action is about: their ids, newest first, by the state that each was in.
+Listing = Mapping[str, Sequence[int]]
+
+IDLE = (State.FAILED, State.WAITING)
+
+
+def listing(jobs: QuerySet[Job], states: Sequence[State]) -> Listing:
+    found: dict[str, list[int]] = {}
+    rows = jobs.using(dialects.alias()).filter(state__in=states).order_by("-pk")
+    for pk, state in rows.values_list("pk", "state"):
+        found.setdefault(state, []).append(pk)
+    return found
+
+
+def retry(jobs: QuerySet[Job]) -> int:
+    """Give failed or waiting jobs a fresh start, now. Their errors stay on record."""
+    fresh = {"state": State.WAITING.value, "attempts": 0, "crashes": 0, "crashes_alone": 0}
+    return _apply(jobs, listing(jobs, IDLE), lambda db, ids: db.update(ids, fresh | _due(db)))
+
+
+def run_now(jobs: QuerySet[Job]) -> int:
+    """Make waiting jobs due. Limits and pauses still apply."""
+    return _apply(jobs, listing(jobs, [State.WAITING]), lambda db, ids: db.update(ids, _due(db)))
+
+
+def discard(jobs: QuerySet[Job], confirmed: Listing | None = None) -> int:
+    """Delete failed or waiting jobs: all, or only those that a person has confirmed."""
+    meant = listing(jobs, IDLE) if confirmed is None else confirmed
+    return _apply(jobs, meant, finish.discard)
+
+
+def cancel(jobs: QuerySet[Job]) -> int:
+    """Ask running jobs to stop. They end as failed, and are not retried."""
+    running = listing(jobs, [State.RUNNING])
+    return _apply(jobs, running, lambda db, ids: db.update(ids, {"cancelled": True}))
+
+
+def pause(queue: str) -> bool:
+    """Start no more jobs of this queue, on any runner. False if it was paused already."""
+    return Pause.objects.using(dialects.alias()).get_or_create(queue=_queue_name(queue))[1]
+
+
+def resume(queue: str) -> bool:
+    """False if the queue was not paused."""
+    db = dialects.current()
+    deleted, _ = Pause.objects.using(db.alias).filter(queue=_queue_name(queue)).delete()
+    Limit.objects.using(db.alias).filter(review_at__gt=0).update(review_at=0)
+    pokes.send_on_commit(db.connection)
+    return bool(deleted)
+
+
+def _queue_name(queue: str) -> str:
+    return names.check(queue.strip(), "queue name").lower()
+
+
+def _due(db: Dialect) -> dict[str, object]:
+    return {"not_before": 0, "limit_id": 0, "due_at": db.clock()}
+
+
+def _apply(jobs: QuerySet[Job], meant: Listing, change: Callable[[Dialect, list[int]], int]) -> int:
+    """Change the jobs that are, under lock, still in their listed state and still among `jobs`."""
+    db, changed = dialects.current(), 0
+    # Asked row by row, so that no planner reads all of `jobs` for each chunk.
+    matching = Job.objects.using(db.alias).filter(Exists(jobs.filter(pk=OuterRef("pk"))))
+    for state, ids in meant.items():
+        for chunk in chunked(ids):
+            with db.writing():
+                locked = db.rows(
+                    f"SELECT id, state FROM {db.by_id} WHERE id IN ({listed(chunk)}) "
+                    f"ORDER BY id {db.for_update}"
+                )
+                unmoved = matching.filter(pk__in=[pk for pk, now in locked if now == state])
+                changed += change(db, list(unmoved.values_list("pk", flat=True)))
+                pokes.send_on_commit(db.connection)
+    return changed

@@ -1,0 +1,168 @@
+"""The end of a claim, and the only way out of `wf_jobs`.
+
+Every job that succeeds, fails for good, is merged or is discarded passes through here. A write on
+behalf of a claim checks the claim's token, so a runner that has lost a job can't end it.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from django.db import DatabaseError
+
+from porch_django.db.base import Dialect
+from porch_django.models import Job, State
+from porch_django.queue import failures, limits, results
+from porch_django.queue.claims import Claim, Ending, Outcome
+from porch_django.queue.failures import Failure
+from porch_django.support import clock, logs
+
+logger = logs.SafeLogger(__name__)
+
+_UNCLAIMED = {
+    "runner_id": None,
+    "claim": None,
+    "limit_id": 0,
+    "alone": False,
+    "cancelled": False,
+    "progress_done": None,
+    "progress_total": None,
+}
+
+
+def record(db: Dialect, outcomes: list[Outcome]) -> None:
+    """Write outcomes down, emptying the list. After an error it holds those still to write."""
+    slots = {outcome.claim.limit_id for outcome in outcomes} - {0}
+    # A frozen runner may have a limit locked. The limit's routine review makes up for these two.
+    with suppress(DatabaseError):
+        limits.give_back(db, [outcome.reservation for outcome in outcomes if outcome.reservation])
+    _write_in_batches(db, outcomes)
+    with suppress(DatabaseError):
+        limits.slots_freed(db, slots)
+
+
+def _write_in_batches(db: Dialect, outcomes: list[Outcome]) -> None:
+    batches: dict[tuple[int, Ending, float | None], list[Outcome]] = defaultdict(list)
+    for outcome in outcomes:
+        if outcome.ending in _WRITERS:
+            batches[outcome.claim.token, outcome.ending, outcome.delay].append(outcome)
+    try:
+        for key, batch in list(batches.items()):
+            ending = key[1]
+            refused = len(batch) - _WRITERS[ending](db, batch)
+            del batches[key]
+            if refused and ending not in (Ending.UNSTARTED, Ending.IN_DOUBT):
+                log_refusal([outcome.claim for outcome in batch], refused)
+    finally:
+        outcomes[:] = [outcome for batch in batches.values() for outcome in batch]
+
+
+def log_refusal(claims: Sequence[Claim], count: int = 1) -> None:
+    which = str(claims[0]) if len(claims) == 1 else f"{count} of the batch from {claims[0]}"
+    logger.warning("Refused the late outcome of %s: this runner's claim no longer holds.", which)
+
+
+# Each of these takes outcomes that share a token, and returns how many of the claims still held.
+
+
+def succeed(db: Dialect, batch: Sequence[Outcome]) -> int:
+    ids, held = [outcome.claim.id for outcome in batch], f"claim = {batch[0].claim.token:d}"
+    kept = [outcome for outcome in batch if outcome.value is not None or outcome.note]
+    if not kept:
+        return db.delete(ids, held)
+    with db.writing():
+        results.keep(
+            db,
+            [
+                results.of(job, "succeeded", outcome.value, outcome.note)
+                for outcome in kept
+                if (job := lock(db, outcome.claim.id, outcome.claim.token))
+            ],
+        )
+        return db.delete(ids, held)
+
+
+def _fail_attempts(db: Dialect, batch: Sequence[Outcome]) -> int:
+    accepted = 0
+    with db.writing(impatient=True):
+        for outcome in batch:
+            claim = outcome.claim
+            if outcome.failure and (job := lock(db, claim.id, claim.token)):
+                fail(db, job, outcome.failure, outcome.delay, keep=claim.keeps_result)
+                accepted += 1
+    return accepted
+
+
+def _hand_back(db: Dialect, batch: Sequence[Outcome]) -> int:
+    ids, token = [outcome.claim.id for outcome in batch], batch[0].claim.token
+    with db.writing(impatient=True):
+        changes = waiting(db, batch[0].delay)
+        accepted = db.update(ids, changes, f"claim = {token:d} AND NOT cancelled")
+        for job_id in ids if accepted < len(ids) else ():
+            if job := lock(db, job_id, token):
+                fail_cancelled(db, job)
+                accepted += 1
+    return accepted
+
+
+# An atomic job has deleted its own row, and a lost claim leaves nothing to write.
+_WRITERS = {
+    Ending.SUCCEEDED: succeed,
+    Ending.FAILED: _fail_attempts,
+    Ending.IN_DOUBT: _fail_attempts,
+    Ending.SNOOZED: _hand_back,
+    Ending.UNSTARTED: _hand_back,
+}
+
+
+def lock(db: Dialect, job_id: int, token: int | None) -> Job | None:
+    """The job's row, if it still carries this claim."""
+    jobs = Job.objects.using(db.alias).select_for_update().defer("payload")
+    return next(iter(jobs.filter(pk=job_id, claim=token)), None)
+
+
+def waiting(db: Dialect, delay: float | None) -> dict[str, Any]:
+    """The changes that end a claim and leave the job due, at once or after `delay`."""
+    changes = {**_UNCLAIMED, "state": State.WAITING.value}
+    if delay is not None:
+        changes["not_before"] = db.clock(clock.to_ms(delay))
+    return changes
+
+
+# The rest take jobs that the caller's transaction has locked.
+
+
+def fail(
+    db: Dialect,
+    job: Job,
+    failure: Failure,
+    delay: float | None,
+    *,
+    keep: bool = False,
+    spend: bool = True,
+) -> None:
+    """Record a failure. The job is retried after `delay`, and with None it has failed for good."""
+    attempt = min(job.attempts + 1, 2**31 - 1)
+    failure = replace(failure, attempt=attempt, at=db.now(), runner_id=job.runner_id)
+    job.errors = failures.append(job.errors, failure)
+    job.attempts = attempt if spend else job.attempts
+    if delay is None or job.cancelled:
+        changes = {**_UNCLAIMED, "state": State.FAILED.value}
+        if keep or job.result_id:
+            results.keep(db, [kept := results.of(job, "failed")])
+            changes["result_id"] = kept.result_id
+    else:
+        changes = waiting(db, delay)
+    db.update([job.pk], {**changes, "attempts": job.attempts, "errors": job.errors})
+
+
+def fail_cancelled(db: Dialect, job: Job) -> None:
+    """End a job that was cancelled, where it would otherwise have run again."""
+    fail(db, job, Failure.of(failures.Cancelled()), None, spend=False)
+
+
+def discard(db: Dialect, ids: Sequence[int]) -> int:
+    """Delete jobs that are not to run: a person said so, or another run stands for them."""
+    return db.delete(ids)

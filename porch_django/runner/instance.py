@@ -1,0 +1,143 @@
+"""One runner from its start to its stop: its threads, put together."""
+
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
+from porch_django.db import dialects
+from porch_django.queue.claims import new_token
+from porch_django.queue.definitions import registry
+from porch_django.queue.lifecycle.recover import Departure
+from porch_django.queue.rollups import Tally
+from porch_django.runner.claiming.actor import Actor
+from porch_django.runner.claiming.ledger import Ledger
+from porch_django.runner.config import RunnerConfig
+from porch_django.runner.connections.control import ControlConnection, Outage, control_connection
+from porch_django.runner.connections.write_lock import WriteLock
+from porch_django.runner.execution.pool import Pool
+from porch_django.runner.liveness import takeover
+from porch_django.runner.liveness.heartbeat import HeartbeatThread
+from porch_django.support import logs
+from porch_django.wake import notify, pokes, sockets
+
+logger = logs.SafeLogger(__name__)
+
+# For the last writes, once no job is being waited for.
+_LEAVING_SECONDS = 0.5
+_RETIRING_SECONDS = 2
+_ABANDONING_SECONDS = 1
+# Jobs handed back as the process ends must not start elsewhere before it has.
+_EXIT_SECONDS = _ABANDONING_SECONDS + 0.25
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"
+
+
+class RunnerInstance:
+    """It has an id of its own and starts once. The public `Runner` makes one for each start."""
+
+    def __init__(self, config: RunnerConfig, on_end: Callable[[], None] = lambda: None) -> None:
+        runner_id, db, outage, tally = new_token(), dialects.current(), Outage(), Tally()
+        lock = WriteLock(lambda: dialects.current().data_version()) if db.single_writer else None
+        control = partial(ControlConnection, db.alias, lock, outage)
+        self._config = config
+        self._on_end = on_end
+        self._ended = threading.Event()
+        self._vendor = db.connection.vendor
+        self._name = takeover.lock_name(runner_id)
+        self.pool = Pool(config.threads, lock, outage)
+        self.ledger = Ledger(runner_id, tally)
+        self._actor = Actor(config, control(), self.pool, self.ledger)
+        self._heartbeat = HeartbeatThread(runner_id, config, control(), self.pool, tally)
+        self._listeners = (
+            sockets.Listener(db.alias, self._name, self.poke),
+            notify.Listener(partial(control_connection, db.alias), self.poke),
+        )
+
+    @property
+    def stopping(self) -> bool:
+        return self.pool.closed
+
+    def start(self) -> None:
+        logs.show_by_default()
+        pokes.local[self._name] = self.poke
+        self._heartbeat.start()
+        self.pool.start(self._actor.wake)
+        for listener in self._listeners:
+            listener.start()
+        threading.Thread(target=self._run, name="porch-actor", daemon=True).start()
+        queues = self._config.queues
+        logger.info(
+            "Runner started: pid %d, %s, %s, %s, %s.",
+            os.getpid(),
+            self._vendor,
+            _count(self._config.threads, "thread"),
+            f"queues {', '.join(sorted(queues))}" if queues else "every queue",
+            _count(len(registry.known()), "@job kind"),
+        )
+
+    def poke(self, hint: str = "") -> None:
+        self._actor.poke(hint)
+
+    @logs.in_background()
+    def _run(self) -> None:
+        left_nothing = False
+        try:
+            # With one pass to make, dead runners' jobs have to be back before it starts.
+            while self._config.once and not self.stopping and not self._heartbeat.ready.wait(0.05):
+                pass
+            left_nothing = self._actor.run()
+        finally:
+            self.pool.close()
+            pokes.local.pop(self._name, None)
+            for listener in self._listeners:
+                listener.stop()
+            self._heartbeat.stop(left_nothing, _RETIRING_SECONDS)
+            self._ended.set()
+            self._on_end()
+
+    def begin_stop(self) -> None:
+        self.pool.close()
+        self._actor.wake()
+
+    def stop(self, grace: float) -> bool:
+        """Wait up to `grace` for running jobs, and say whether the runner has ended."""
+        self.begin_stop()
+        return self._ended.wait(grace) or (
+            not self.pool.running() and self._ended.wait(_LEAVING_SECONDS)
+        )
+
+    @logs.in_background()
+    def stop_or_exit(self, grace: float) -> None:
+        """Stop, and if jobs outlast `grace`, hand them back and end their code with the process."""
+        if self.stop(grace):
+            return
+        running = _count(len(self.pool.running()), "job")
+        logger.warning("Ending the process with %s still running.", running)
+        logs.flush()
+        self.abandon()
+        with suppress(Exception):
+            sys.stdout.flush()
+        # A normal exit would wait for threads that a handler began, while its job ran elsewhere.
+        os._exit(0)
+
+    def timed_out(self, by_seconds: float) -> list[int]:
+        """The jobs that have run at least this far past their timeout."""
+        limit = time.monotonic() - by_seconds
+        return [attempt.claim.id for attempt in self.pool.running() if attempt.deadline < limit]
+
+    def abandon(self) -> None:
+        """Hand back the jobs that are still running. Only for a process that is about to end."""
+        if self._ended.is_set():
+            return
+        departure = Departure(False, self.timed_out(0), _EXIT_SECONDS)
+        # First, in case the database is out of reach or one of those jobs holds its write lock.
+        self._heartbeat.leave_note(departure)
+        self.pool.close()
+        self._actor.abandon(departure)
+        self._ended.wait(_ABANDONING_SECONDS)

@@ -1,0 +1,25 @@
+"""Packages that would break porch merely by being installed beside it."""
+
+from django.apps import apps
+from django.conf import settings
+
+from porch_django.support import internals
+
+
+def adapt() -> None:
+    """Call it while models are being imported, before any app's `ready()`."""
+    _avoid_query_caches()
+    if apps.is_installed("django_extensions"):
+        # Theirs would run no job of porch's, and exit 0. porch's passes their arguments on.
+        internals.take_command("runjobs", from_app="django_extensions", for_app="porch_django")
+
+
+def _avoid_query_caches() -> None:
+    """Jobs and flags change by bulk updates and plain SQL, which a query cache can miss."""
+    if apps.is_installed("cacheops"):
+        profiles = getattr(settings, "CACHEOPS", {})
+        others = {key: profiles[key] for key in profiles if not key.lower().startswith("porch.")}
+        settings.CACHEOPS = {**others, "porch.*": None}
+    if apps.is_installed("cachalot"):
+        uncached = getattr(settings, "CACHALOT_UNCACHABLE_APPS", ())
+        settings.CACHALOT_UNCACHABLE_APPS = (*uncached, "porch")

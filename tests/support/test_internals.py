@@ -1,0 +1,181 @@
+"""Each test pins one undocumented behaviour of Django that porch relies on."""
+
+from pathlib import Path
+
+import pytest
+from django.apps import apps
+from django.contrib import admin
+from django.core.management import get_commands
+from django.core.paginator import Paginator
+from django.db import DatabaseError, connection, connections, models, transaction
+from django.db.migrations.recorder import MigrationRecorder
+from django.dispatch import Signal
+
+from porch_django.support import internals
+from tests.task_backend import samples
+
+
+def test_a_signal_lists_its_receivers():
+    signal = Signal()
+    assert not internals.has_receivers(signal)
+    signal.connect(lambda **kwargs: None, weak=False)
+    assert internals.has_receivers(signal)
+
+
+@pytest.fixture
+def spare(transactional_db):
+    spare = internals.new_connection("default")
+    yield spare
+    spare.close()
+
+
+def test_a_new_connection_has_the_settings_of_its_alias(spare):
+    assert spare is not connections["default"]
+    assert spare.settings_dict == internals.database_settings("default")
+
+
+def test_only_an_open_transaction_can_be_broken(transactional_db):
+    internals.break_transaction(connections["default"])
+    with transaction.atomic():
+        assert not transaction.get_rollback()
+        internals.break_transaction(connections["default"])
+        assert transaction.get_rollback()
+
+
+def test_an_unapplied_migration_is_noticed(db):
+    assert not internals.lacks_migrations(connections["default"], "porch")
+    MigrationRecorder(connections["default"]).migration_qs.filter(app="porch").delete()
+    assert internals.lacks_migrations(connections["default"], "porch")
+
+
+def test_a_connection_remembers_an_error(spare):
+    with pytest.raises(DatabaseError), spare.cursor() as cursor:
+        cursor.execute("SELECT * FROM no_such_table")
+    assert [internals.had_errors(spare), internals.had_errors(spare)] == [True, False]
+
+
+def test_a_connection_knows_when_it_is_not_in_autocommit(spare):
+    assert not internals.left_managed_state(spare)
+    spare.set_autocommit(False)
+    assert internals.left_managed_state(spare)
+    with transaction.atomic():
+        assert internals.left_managed_state(connections["default"])
+
+
+def test_logged_queries_can_be_forgotten(spare, settings):
+    settings.DEBUG = True
+    spare.cursor().execute("SELECT 1")
+    assert spare.queries
+    internals.forget_queries(spare)
+    assert not spare.queries
+
+
+def test_sqlite_knows_a_database_in_memory():
+    databases = {"default": ":memory:", "file": "file.sqlite3"}
+    aliases = type(connections)(
+        {k: {"ENGINE": "django.db.backends.sqlite3", "NAME": v} for k, v in databases.items()}
+    )
+    assert [internals.is_in_memory(aliases[alias]) for alias in databases] == [True, False]
+
+
+@pytest.mark.django_db(transaction=True)
+def test_a_commit_callback_can_go_first_and_is_forgotten_on_rollback():
+    connection, order = connections["default"], []
+    first, lost = (lambda: order.append("first")), (lambda: order.append("lost"))
+    with transaction.atomic():
+        transaction.on_commit(lambda: order.append("earlier"))
+        internals.on_commit_first(connection, first)
+        with transaction.atomic():
+            internals.on_commit_first(connection, lost)
+            assert not internals.is_broken(connection)
+            transaction.set_rollback(True)
+            assert internals.is_broken(connection)
+        assert internals.awaits_commit(connection, first)
+        assert not internals.awaits_commit(connection, lost)
+    assert order == ["first", "earlier"]
+
+
+def test_leaving_the_pool_changes_one_connection_only():
+    pooled = connections["default"].copy()
+    shared = pooled.settings_dict
+    shared["OPTIONS"]["pool"] = True
+    internals.leave_pool(pooled)
+    assert getattr(pooled, "pool", None) is None
+    assert shared["OPTIONS"]["pool"] and "pool" not in pooled.settings_dict["OPTIONS"]
+
+
+def test_the_reloader_waits_for_a_change_after_its_child_fails(monkeypatch):
+    statuses, changes = [0, 1], []
+
+    def tick(reloader):
+        changes.append(len(statuses))
+        reloader.notify_file_changed(Path(__file__))
+        yield
+
+    monkeypatch.setattr("signal.signal", lambda number, handler: None)
+    monkeypatch.setattr("django.utils.autoreload.restart_with_reloader", statuses.pop)
+    monkeypatch.setattr("django.utils.autoreload.StatReloader.tick", tick)
+    with pytest.raises(SystemExit, match="0"):
+        internals.run_reloading(print)
+    assert (statuses, changes) == ([], [1])
+
+
+def test_a_model_can_stay_out_of_the_projects_registry():
+    class Unlisted(models.Model):  # noqa: DJ008
+        class Meta(internals.unlisted_model_meta()):
+            app_label = "porch"
+
+    assert Unlisted not in apps.get_models()
+
+
+def test_a_change_list_takes_its_rows_from_elsewhere(rf, admin_user):
+    def fetch(request, matching, every, part, narrowed):
+        return Paginator(matching, 1), [every.count(), part, narrowed]
+
+    class Users(admin.ModelAdmin):
+        list_filter, list_per_page = ["is_staff"], 1
+
+        def get_changelist(self, request):
+            return internals.paged_by(fetch, super().get_changelist(request))
+
+    for name in "ab":
+        type(admin_user).objects.create_user(name)
+    request = rf.get("/", {"is_staff__exact": 0, "p": 2})
+    request.user = admin_user
+    listing = Users(type(admin_user), admin.site).get_changelist_instance(request)
+    assert (listing.result_count, listing.result_list) == (2, [3, slice(1, 2), True])
+    # Whatever Django's own `get_results` leaves for its templates, this one leaves too.
+    plain = admin.ModelAdmin(type(admin_user), admin.site).get_changelist_instance(request)
+    assert vars(listing).keys() == vars(plain).keys()
+
+
+def test_a_task_result_reads_its_return_value_from_a_private_field(settings):
+    settings.TASKS = samples.TASKS
+    result = samples.elsewhere.enqueue()
+    internals.set_return_value(result, "changed")
+    assert result.return_value == "changed"
+
+
+def test_autocommit_is_turned_on_for_one_connection_alone(spare):
+    shared = spare.settings_dict = {**spare.settings_dict, "AUTOCOMMIT": False}
+    spare.close()
+    assert not spare.get_autocommit()
+    internals.use_autocommit(spare)
+    assert (spare.get_autocommit(), shared["AUTOCOMMIT"]) == (True, False)
+
+
+def test_each_atomic_block_can_be_told_from_the_next(transactional_db):
+    assert internals.innermost_atomic(connection) is None
+    with transaction.atomic():
+        outer = internals.innermost_atomic(connection)
+        with transaction.atomic():
+            assert internals.innermost_atomic(connection) not in (None, outer)
+        assert internals.innermost_atomic(connection) is outer
+
+
+def test_a_command_is_taken_only_from_the_app_that_is_named(monkeypatch):
+    monkeypatch.setitem(get_commands(), "runjobs", "theirs")
+    internals.take_command("runjobs", from_app="other", for_app="porch_django")
+    assert get_commands()["runjobs"] == "theirs"
+    internals.take_command("runjobs", from_app="theirs", for_app="porch_django")
+    assert get_commands()["runjobs"] == "porch_django"
