@@ -9,13 +9,17 @@ class NewJob(NamedTuple):
 
     kind: str
     payload: str = "{}"
-    queue: str = "default"
-    priority: int = 0
     unique_key: str | None = None
     result_id: str | None = None
+    queue: str = "default"
+    priority: int = 0
     # `Dialect.insert` relies on these two coming last.
     not_before: int = 0
     delay_ms: int = 0  # In place of `not_before`, to be counted on the database's clock.
+
+    def filled(self, payload: str, unique_key: str | None, result_id: str | None) -> "NewJob":
+        """As `_replace`, which would add a tenth to the cost of a bulk enqueue."""
+        return tuple.__new__(NewJob, (self.kind, payload, unique_key, result_id, *self[4:]))
 
 
 @dataclass(slots=True, eq=False)

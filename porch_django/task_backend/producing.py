@@ -42,7 +42,7 @@ def insert(
     )
     args, kwargs = rows.as_json(result, [args, kwargs], "The payload")
     result = replace(result, args=args, kwargs=kwargs)
-    job = NewJob(kind, rows.payload_of(result), task.queue_name, result_id=result.id)
+    job = NewJob(kind, rows.payload_of(result), result_id=result.id, queue=task.queue_name)
     enqueue.insert(enqueue.adjust(job, priority=int(task.priority), run_after=task.run_after))
     return result
 

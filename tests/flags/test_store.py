@@ -20,7 +20,7 @@ pytestmark = pytest.mark.django_db(transaction=True)
 def skip_ahead(monkeypatch, configure):
     configure(FLAG_REFRESH=60)
     now = [0]
-    for module in ("store", "reading"):
+    for module in ("snapshot.store", "reading"):
         monkeypatch.setattr(f"porch_django.flags.{module}.monotonic", lambda: now[0])
     return lambda: now.insert(0, now[0] + 61)
 

@@ -74,9 +74,7 @@ def fill(
         return job._replace(payload=payloads.encode(arguments))
     payload = payloads.encode(arguments, definition.parameters.hint_for, bare_values=bare_values)
     result_id = new_result_id() if definition.options.keep else None
-    return job._replace(
-        payload=payload, unique_key=definition.unique_key(payload), result_id=result_id
-    )
+    return job.filled(payload, definition.unique_key(payload), result_id)
 
 
 def new_result_id() -> str:

@@ -8,8 +8,10 @@ from asgiref.sync import async_to_sync
 from django.db import IntegrityError, connection, transaction
 
 from porch_django.db import dialects
+from porch_django.db.rows import INSERTED, NewJob
 from porch_django.jobs import JobRef, enqueue, job
 from porch_django.models import Job
+from porch_django.queue.lifecycle.enqueue import insert_many
 
 pytestmark = pytest.mark.django_db
 
@@ -154,3 +156,12 @@ def test_a_plain_insert_of_the_wrong_type_is_refused(values):
         cursor.execute(
             f"INSERT INTO wf_jobs (kind, not_before, priority, payload) VALUES ({values}, '{{}}')"
         )
+
+
+def test_rows_that_differ_in_every_column_go_in_together(db):
+    rows = [
+        NewJob("a", '{"n":1}', "key", None, "mail", 1, not_before=2**40),
+        NewJob("b", '{"n":2}', None, "id", "default", -1),
+    ]
+    assert insert_many(rows) == 2
+    assert list(Job.objects.order_by("pk").values_list(*INSERTED)) == [row[:-1] for row in rows]
