@@ -1,8 +1,11 @@
+import os
 import shutil
+import sys
 import tempfile
 from pathlib import Path
 
 import pytest
+from django.db import connection
 from hypothesis import settings as hypothesis_settings
 
 from porch_django.queue.definitions import registry
@@ -12,6 +15,27 @@ from porch_django.wake.throttle import Throttle
 
 hypothesis_settings.register_profile("quick", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("quick")
+
+# Without bytecode, a child process spends most of its life compiling.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
+
+
+@pytest.fixture(scope="session")
+def django_db_setup(django_db_setup, django_db_blocker):
+    """Spare PostgreSQL the waits for its disk, in the test database alone."""
+    if connection.vendor == "postgresql":
+        name = connection.ops.quote_name(connection.settings_dict["NAME"])
+        with django_db_blocker.unblock(), connection.cursor() as cursor:
+            cursor.execute(f"ALTER DATABASE {name} SET synchronous_commit = off")
+        connection.close()
+        connection.ops.sql_flush = flush_by_deleting
+
+
+def flush_by_deleting(style, tables, **options):
+    """TRUNCATE makes new files. The lock waits, as it would, for a killed child's last commit."""
+    names = [connection.ops.quote_name(table) for table in tables]
+    return [f"LOCK {', '.join(names)} IN EXCLUSIVE MODE", *(f"DELETE FROM {n}" for n in names)]
 
 
 @pytest.fixture(autouse=True)

@@ -11,7 +11,7 @@ if database["ENGINE"].endswith("sqlite3"):
     database["OPTIONS"] = {
         "transaction_mode": "IMMEDIATE",
         "timeout": 20,
-        "init_command": "PRAGMA journal_mode=WAL",
+        "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=OFF",
     }
 DATABASES = {"default": database | json.loads(os.environ.get("FAULTS_DATABASE", "{}"))}
 
