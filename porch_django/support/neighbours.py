@@ -19,7 +19,8 @@ def _avoid_query_caches() -> None:
     if apps.is_installed("cacheops"):
         profiles = getattr(settings, "CACHEOPS", {})
         others = {key: profiles[key] for key in profiles if not key.lower().startswith("porch.")}
-        settings.CACHEOPS = {**others, "porch.*": None}
+        # Commands first ask which migrations are applied, and cacheops can't unpickle those rows.
+        settings.CACHEOPS = {**others, "porch.*": None, "migrations.*": None}
     if apps.is_installed("cachalot"):
         uncached = getattr(settings, "CACHALOT_UNCACHABLE_APPS", ())
         settings.CACHALOT_UNCACHABLE_APPS = (*uncached, "porch")

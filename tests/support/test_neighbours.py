@@ -21,7 +21,10 @@ from django.apps import apps
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from porch_django import flags
+from porch_django.management import preflight
 
+preflight.require_tables()  # As each command does. The second time could come from the cache.
+preflight.require_tables()
 cached = set()
 for model in apps.get_models():
     for read in (list, lambda rows: rows.count(), lambda rows: rows.exists()):
