@@ -17,6 +17,9 @@ class NewJob(NamedTuple):
     not_before: int = 0
     delay_ms: int = 0  # In place of `not_before`, to be counted on the database's clock.
 
+    def __repr__(self) -> str:
+        return f"<NewJob {self.kind}>"  # Error reports show it, and the payload may hold secrets.
+
     def filled(self, payload: str, unique_key: str | None, result_id: str | None) -> "NewJob":
         """As `_replace`, which would add a tenth to the cost of a bulk enqueue."""
         return tuple.__new__(NewJob, (self.kind, payload, unique_key, result_id, *self[4:]))

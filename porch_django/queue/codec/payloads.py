@@ -190,7 +190,8 @@ def restore(value: Any, hint: Hint | None, subject: str) -> Any:
     if (member := hint.member(value)) is not None:
         return member
     if type(value) in (list, tuple):
-        return type(value)(restore(v, hint.part("item", i), subject) for i, v in enumerate(value))
+        # No generator, whose variables an error report would show.
+        return type(value)([restore(v, hint.part("item", i), subject) for i, v in enumerate(value)])
     if type(value) is dict:
         keys = hint.part("key")
         return {

@@ -7,6 +7,7 @@ from datetime import datetime
 from typing import Any, Generic, ParamSpec, Protocol, TypeVar, Unpack, overload
 
 from asgiref.sync import markcoroutinefunction, sync_to_async
+from django.views.decorators.debug import sensitive_variables
 
 from porch_django.db.rows import NewJob
 from porch_django.queue.definitions import registry
@@ -20,6 +21,9 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 _MAPPINGS = (dict, Mapping)  # The first is far quicker to test for.
+# Keeps arguments out of the report of an error in a view. On a sync function it covers all that the
+# function calls, except generators. On an async one it covers that frame alone.
+_unreported = sensitive_variables()
 
 
 class Handler(Generic[P, R]):
@@ -40,18 +44,20 @@ class Handler(Generic[P, R]):
         value: R = self._definition.function(*args, **kwargs)
         return value
 
+    @_unreported
     def enqueue(self, /, *args: P.args, **kwargs: P.kwargs) -> JobRef:
         """Insert one job, inside the caller's transaction."""
         return enqueue.insert(self._new_job(args, kwargs))
 
+    @_unreported
     async def aenqueue(self, /, *args: P.args, **kwargs: P.kwargs) -> JobRef:
-        job = self._new_job(args, kwargs)
-        return await sync_to_async(enqueue.insert)(job)
+        job = _unreported(self._new_job)(args, kwargs)
+        return await sync_to_async(_unreported(enqueue.insert))(job)
 
+    @_unreported
     def enqueue_many(self, iterable_of_kwargs: Iterable[Mapping[str, Any]]) -> int:
         """Insert a job for each dict of arguments, all or none, and return how many."""
-        jobs = (self._new_job((), kwargs) for kwargs in iterable_of_kwargs)
-        return enqueue.insert_many(jobs)
+        return enqueue.insert_many(map(functools.partial(self._new_job, ()), iterable_of_kwargs))
 
     def using(
         self,

@@ -8,6 +8,7 @@ from datetime import datetime
 from typing import Any
 
 from django.db import DatabaseError
+from django.views.decorators.debug import sensitive_variables
 
 from porch_django.db import dialects
 from porch_django.db.rows import NewJob
@@ -119,6 +120,7 @@ def _chunks(jobs: Iterable[NewJob]) -> Iterator[list[NewJob]]:
         yield chunk
 
 
+@sensitive_variables()
 def enqueue(
     kind: str,
     payload: Mapping[str, Any] | None = None,
