@@ -29,7 +29,7 @@ _ROWS_AT_ONCE = 200
 
 _ID = re.compile(r"#?([0-9]{1,19})")
 _TERM = re.compile(
-    r"""(?<!\S)(?: (?P<name>[^\W\d]\w*) = (?P<value>"(?:[^"\\]|\\.)*"|\S*?) ,?
+    r"""(?<!\S)(?: (?P<name>[^\W\d]\w*) (?:=|\s+=\s*) (?P<value>"(?:[^"\\]|\\.)*"|\S*?) ,?
     | "(?P<phrase>[^"]+)" | (?P<word>\S+) )(?!\S)""",
     re.VERBOSE,
 )
@@ -87,15 +87,14 @@ class _Text:
         return found
 
     def holds(self, kind: str, job: Masked, errors: str | None) -> bool:
-        if not job.hides_anything:
-            return True  # What the database found is there for anyone to see.
-        # Nothing here may match that the database would not: it would then be the secret's
-        # own text that decided. So the stars never match, nor the punctuation between values.
+        # Beside a secret, nothing may match here that the database would not: the secret's own
+        # text would then decide. So the stars never match, nor the punctuation between values.
         wanted = _composed(self.text).lower()
         parts = (part for text in _texts(kind, job) for part in text.split(masking.STARS))
         if any(wanted in part.lower() for part in parts):
             return True
-        pattern = rf"(?<![0-9]){wanted}(?![0-9])" if wanted.isdecimal() else re.escape(wanted)
+        either = f"{re.escape(wanted)}|{re.escape(self.text.lower())}"
+        pattern = rf"(?<![0-9]){wanted}(?![0-9])" if wanted.isdecimal() else either
         return any(
             re.search(pattern, part.lower())
             for failure in job.failures(errors)
@@ -108,6 +107,8 @@ def _texts(kind: str, job: Masked) -> Iterator[str]:
     yield kind
     yield (job.unreadable or "").removesuffix(f" {masking.STARS}")
     for name, its in job.arguments:
+        if not job.hides_anything:
+            yield _composed(wording.value(its))
         for leaf in masking.leaves([name, its] if isinstance(name, str) else its):
             if isinstance(leaf, str):
                 yield leaf

@@ -117,6 +117,25 @@ def test_name_and_value_are_exact(listed, typed, wanted, near):
     assert listed(q=typed) == {found.pk}
 
 
+@pytest.mark.parametrize("typed", ["n = 7", "n =7"])
+def test_spaces_around_the_equals_sign_keep_it_exact(listed, typed):
+    found, _ = (rows.failed(payload=json.dumps({"n": n}), message="x = f(y=7)") for n in (7, 70))
+    assert listed(q=typed) == {found.pk}
+
+
+@pytest.mark.parametrize(
+    ("typed", "hidden"), [("2019", "it\u2019s"), ("tuple", {"$porch": "tuple", "value": []})]
+)
+def test_a_word_does_not_match_how_a_value_is_stored(listed, typed, hidden):
+    found, _ = (rows.waiting(payload=json.dumps({"v": its})) for its in (typed, hidden))
+    assert listed(q=typed) == {found.pk}
+
+
+def test_an_error_with_a_combining_accent_is_found_as_pasted(listed):
+    failed = rows.failed(message="no file Zoe\u0308.txt")
+    assert listed(q="Zoe\u0308.txt") == {failed.pk}
+
+
 def test_in_quotes_name_and_value_are_text(listed):
     failed = rows.failed(message="got status=500 back")
     assert listed(q='"status=500"') == {failed.pk}
