@@ -30,7 +30,7 @@ STARS = "********"
 _SECRET = re.compile(
     r"""pass_?(word|wd|phrase|code) | secret(?!ar) | token(?!i[sz]) | credential | cookie
     | authori[sz]ation | (api|access|private|session)key | session_?id | card_?number | _keys?(_|$)
-    | (^|_)(auth|bearer|cvc|cvv|dsn|jwt|t?otp|pass|pin|pwd?|signature|ssn)(_|$)""",
+    | (^|_)(o?auth|bearer|cvc|cvv|dsn|jwt|t?otp|pass|pin|pwd?|signature|ssn)(_|$)""",
     re.VERBOSE,
 )
 _ABOUT_A_SECRET = re.compile(
@@ -66,16 +66,18 @@ def masked(value: Any, hidden: list[Any] | None = None) -> Any:
     """A copy with `MASK` under each secret name, at any depth. `hidden` gets what was there."""
     hidden = [] if hidden is None else hidden
     if isinstance(value, dict):
-        return {name: _under(name, its, hidden) for name, its in value.items()}
+        # Headers and form fields often come as {"name": ..., "value": ...},
+        label = value.get("name", value.get("Name"))
+        return {
+            key: _under(label if key in ("value", "Value") else key, its, hidden)
+            for key, its in value.items()
+        }
     if not isinstance(value, list | tuple):
         return value
-    items = [
-        # Headers and form fields often come as a list of pairs.
-        type(item)((item[0], _under(item[0], item[1], hidden)))
-        if type(item) in (list, tuple) and len(item) == 2 and isinstance(item[0], str)
-        else masked(item, hidden)
-        for item in value
-    ]
+    if len(value) == 2 and isinstance(value[0], str):  # or as pairs.
+        items = [value[0], _under(value[0], value[1], hidden)]
+    else:
+        items = [masked(item, hidden) for item in value]
     return items if isinstance(value, list) else tuple(items)
 
 

@@ -14,7 +14,7 @@ from porch_django.queue import masked_logs, masking
         *("password", "new_password1", "PASSWD", "api_token", "accessToken", "X-Api-Key"),
         *("apikey", "APIKey", "stripe_key", "auth", "client_secret", "secret_id"),
         *("Authorization", "Set-Cookie", "credentials", "smtp_pass", "otp", "sessionid"),
-        *("session_id", "cache_key_secret", "private_key_pem", "card_number"),
+        *("session_id", "cache_key_secret", "private_key_pem", "card_number", "oauth"),
     ],
 )
 def test_names_that_say_secret(name):
@@ -38,6 +38,18 @@ def test_tuples_are_masked_inside():
     assert repr(masking.masked(value)) == (
         "({'token': ********}, [('Cookie', ********), ('Accept', 3)])"
     )
+
+
+@pytest.mark.parametrize(
+    "field",
+    [
+        ("Authorization", "hunter2"),
+        [{"name": "password", "value": "hunter2"}],
+        {"Name": "X-Api-Key", "Value": "hunter2"},
+    ],
+)
+def test_a_value_goes_by_the_name_beside_it(field):
+    assert repr(masking.masked(field)) == repr(field).replace("'hunter2'", masking.STARS)
 
 
 def test_sensitive_is_true_or_false():
