@@ -38,6 +38,7 @@ def queues(given: str | list[str]) -> list[str]:
 
 
 def filtered(options: Mapping[str, Any]) -> QuerySet[Job]:
+    preflight.require_tables()
     jobs = all_jobs()
     if options["queue"] is not None:
         jobs = jobs.filter(in_queues(queues(options["queue"])))
@@ -46,14 +47,13 @@ def filtered(options: Mapping[str, Any]) -> QuerySet[Job]:
             kind = names.check(options["kind"].strip(), "kind")
         except ValueError as error:
             raise CommandError(error) from None
-        preflight.require_tables()
         jobs = jobs.filter(search.of_kind(kind, all_jobs()))
     return jobs
 
 
 def chosen(options: Mapping[str, Any]) -> QuerySet[Job]:
     """The failed or waiting jobs that the arguments name. One wrong id refuses them all."""
-    ids, jobs = _ids(options["ids"]), filtered(options)
+    ids = _ids(options["ids"])
     narrowed = options["kind"] is not None or options["queue"] is not None
     if not (ids or narrowed or options["all"]):
         raise CommandError("Say which jobs: give their ids, --kind, --queue or --all.")
@@ -62,7 +62,7 @@ def chosen(options: Mapping[str, Any]) -> QuerySet[Job]:
     state = "failed" if options["state"] is None else options["state"].strip().lower()
     if state not in (State.FAILED, State.WAITING):
         raise CommandError(f"--state is failed or waiting, not {state[:50]!r}.")
-    preflight.require_tables()
+    jobs = filtered(options)
     if ids:
         return _by_id(ids)
     jobs = jobs.filter(state=state)

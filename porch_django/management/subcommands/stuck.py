@@ -3,7 +3,7 @@ from typing import Any
 
 from django.core.management.base import BaseCommand, CommandError
 
-from porch_django.management import preflight, selection, terminal
+from porch_django.management import selection, terminal
 from porch_django.monitoring import explanations, wording
 from porch_django.monitoring.diagnosis import STUCK, Diagnosis
 from porch_django.monitoring.explanations import Explanation
@@ -25,7 +25,6 @@ def handle(command: BaseCommand, **options: Any) -> None:
     if not (limit.isdecimal() and len(limit) < 10 and int(limit) <= _MOST):
         raise CommandError(f"--limit is a number from 0 to {_MOST}, not {limit[:50]!r}.")
     jobs = selection.filtered(options)
-    preflight.require_tables()
     diagnosis = Diagnosis.take()
     by_cause = {cause: jobs.filter(diagnosis.conditions()[cause]) for cause in STUCK}
     counts = {cause: count for cause in STUCK if (count := by_cause[cause].count())}
