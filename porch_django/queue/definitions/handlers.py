@@ -57,7 +57,8 @@ class Handler(Generic[P, R]):
     @_unreported
     def enqueue_many(self, iterable_of_kwargs: Iterable[Mapping[str, Any]]) -> int:
         """Insert a job for each dict of arguments, all or none, and return how many."""
-        return enqueue.insert_many(map(functools.partial(self._new_job, ()), iterable_of_kwargs))
+        new_job = functools.partial(_unreported(self._new_job), ())  # A generator calls it.
+        return enqueue.insert_many(map(new_job, iterable_of_kwargs))
 
     def using(
         self,
