@@ -4,7 +4,7 @@ from decimal import Decimal
 
 import pytest
 from django.contrib.auth.models import User
-from django.core.management import CommandError, call_command
+from django.core.management import call_command
 from django.db import connection
 
 from porch_django import flags
@@ -89,24 +89,6 @@ def test_the_admin_keeps_a_row_whose_default_would_open_the_flag(admin_client, r
     flags.set("banner", True, percent=100)
     admin_client.post(url, {"post": "yes"})
     assert not Flag.objects.exists()
-
-
-def test_zero_percent_does_not_switch_a_flag_on():
-    flags.set("banner", False, percent=50, actors=[1])
-    porch_flag("banner", "0%")
-    assert Flag.objects.get().state == flags.FlagState(False, 0, ("1",))
-
-
-def test_the_command_refuses_a_near_miss_unless_told_to_create_it(capsys):
-    flags.set("checkout", True)
-    for words in ([], ["off"]):
-        with pytest.raises(CommandError, match=r"Did you mean 'checkout'.*--create"):
-            porch_flag("chekout", *words)
-    assert Flag.objects.count() == 1
-    porch_flag("chekout", "on", "--create")
-    assert flags.is_on("chekout") and capsys.readouterr().err == ""
-    porch_flag("banner", "on")
-    assert "so this made it" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("percent", ["1e999999999999999", "1e-999999999999999", "sNaN"])

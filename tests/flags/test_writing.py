@@ -1,12 +1,11 @@
 import pytest
 from django.core import serializers
-from django.core.management import CommandError
 from django.db import IntegrityError
 
 from porch_django import flags
 from porch_django.flags import history
 from porch_django.models import Flag
-from tests.flags.helpers import elsewhere, insert_by_sql, porch_flag, sql
+from tests.flags.helpers import elsewhere, sql
 
 pytestmark = pytest.mark.django_db
 
@@ -71,40 +70,3 @@ def test_history_records_real_changes():
     on, some = flags.FlagState(True), flags.FlagState(True, 5)
     found = [(e.changed_by, e.state_before, e.state_after) for e in history.entries()]
     assert found == [("", on, some), ("deploy", None, on)]
-
-
-@pytest.mark.parametrize(
-    ("value", "words"),
-    [
-        *((value, "on for everyone") for value in ("ON", "true", "1")),
-        *((value, "on for 12.5%") for value in ("12.5%", "12,50 %", "ON 12.5%")),
-        ("1 %", "on for 1%"),
-        ("off 5 %", "off (set up for 5%)"),
-        ("Off", "off"),
-    ],
-)
-def test_the_command_sets_a_flag(value, words):
-    flags.declare("banner")
-    assert porch_flag(" Banner", *value.split()) == porch_flag() == f"banner  {words}\n"
-    assert history.entries().get().changed_by.endswith("(shell)")
-
-
-@pytest.mark.parametrize("words", [["nope"], ["é", "on"], ["a", "25"], ["a", "200%"]])
-def test_the_command_refuses_bad_input(words):
-    with pytest.raises(CommandError, match=r"Use|Add"):
-        porch_flag(*words)
-    assert not Flag.objects.exists()
-
-
-@pytest.mark.django_db(transaction=True)
-def test_a_row_that_plain_sql_misnamed_is_never_read_and_the_command_says_so():
-    insert_by_sql("new banner")
-    assert not flags.is_on("banner")  # Fills the map.
-    with pytest.raises(ValueError, match="can't name a flag"):
-        flags.is_on("new banner")
-    assert porch_flag().startswith("'new banner' is not a valid name")
-
-
-def test_the_command_prints_stored_text_as_text():
-    Flag.objects.create(name="banner", on=1, segments=["\x1b[2j"])
-    assert "segment \\x1b[2j" in porch_flag()

@@ -14,11 +14,9 @@ from porch_django import flags
 from porch_django.admin.flags.flag_admin import FlagAdmin
 from porch_django.flags import history
 from porch_django.models import Flag
-from tests.flags.conftest import clean_registry  # noqa: F401
-from tests.flags.helpers import insert_by_sql
+from tests.flags.helpers import LIST, insert_by_sql
 
 pytestmark = pytest.mark.django_db
-LIST = "/admin/porch/flag/"
 
 site = admin.AdminSite(name="ops")
 site.register(Flag, FlagAdmin)

@@ -7,6 +7,7 @@ from openfeature.exception import ErrorCode
 
 from porch_django import flags
 from porch_django.openfeature import PorchProvider
+from tests.flags.conftest import clean_registry, no_timed_refresh  # noqa: F401
 from tests.waiting import wait_for
 
 pytestmark = pytest.mark.django_db

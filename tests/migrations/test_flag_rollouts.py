@@ -9,6 +9,7 @@ from django.db import connection
 
 from porch_django import flags
 from porch_django.models import Flag, FlagChange
+from tests.flags.conftest import clean_registry, no_timed_refresh  # noqa: F401
 from tests.flags.helpers import LIST
 
 pytestmark = pytest.mark.django_db(transaction=True)

@@ -11,6 +11,7 @@ from porch_django import flags
 from porch_django.flags.rules import bucket
 from porch_django.models import Flag
 from porch_django.testing import override_flags
+from tests.flags.conftest import clean_registry, no_timed_refresh  # noqa: F401
 from tests.flags.helpers import LIST, edit, form_of
 
 pytestmark = pytest.mark.django_db
