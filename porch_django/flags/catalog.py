@@ -30,8 +30,13 @@ class Entry:
         return not is_clean_name(self.name)
 
     @property
+    def state(self) -> FlagState:
+        """The row's, or else the one that the default amounts to."""
+        return self.row.state if self.row else FlagState(registry.answer_without_row(self.name))
+
+    @property
     def on(self) -> bool:
-        return bool(self.row.on) if self.row else registry.answer_without_row(self.name)
+        return bool(self.row.on) if self.row else self.state.on
 
     @property
     def description(self) -> str:
@@ -45,29 +50,25 @@ class Entry:
 
     @property
     def unknown_segments(self) -> list[str]:
-        named = self.row.state.segments if self.row else ()
-        return [name for name in named if name not in registry.segments]
+        return [name for name in self.state.segments if name not in registry.segments]
 
     @property
     def lists_bare_ids(self) -> bool:
-        return any(isinstance(entry, str) for entry in (self.row.state.actors if self.row else ()))
+        return any(isinstance(entry, str) for entry in self.state.actors)
 
     @property
     def opens_if_deleted(self) -> bool:
         """Whether the default would give it to someone whom the row denies."""
-        if self.row is None or not registry.answer_without_row(self.name):
-            return False
-        return not Rule(self.name, self.row.state).fixed
+        return registry.answer_without_row(self.name) and (not self.on or self.state.narrowed)
 
     def explain(self, actor: object) -> tuple[bool, str]:
         """Whether it is on for this actor, and why."""
-        state = self.row.state if self.row else None
-        verdict = judge(self.name, Rule(self.name, state) if state else None, actor)
+        verdict = judge(self.name, Rule(self.name, self.state) if self.row else None, actor)
         why = {
             Reason.NO_ROW: _("The flag is not set, so its default applies."),
             Reason.OFF: _("The flag is switched off, which wins over any rollout."),
             Reason.EVERYONE: _("The flag is on for everyone."),
-            Reason.NO_ACTOR: _("The flag is narrowed, so it is off where there is no user."),
+            Reason.NO_ACTOR: _("The flag has a rollout, so it is off where there is no user."),
             Reason.LISTED: _("They are listed."),
             Reason.WITHIN_PERCENT: _("They are within the percentage."),
             Reason.IN_SEGMENT: _("They are in the segment %s.") % verdict.segment,

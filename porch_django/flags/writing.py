@@ -11,7 +11,14 @@ from django.dispatch import receiver
 
 from porch_django.flags import history
 from porch_django.flags.snapshot import drafts, store
-from porch_django.models.flag import Changes, Flag, flag_alias, flags_written, upsert, writing
+from porch_django.models.flag import (
+    Changes,
+    Flag,
+    flag_alias,
+    flag_transaction,
+    flags_written,
+    upsert,
+)
 from porch_django.models.flag_state import (
     clean_actors,
     clean_name,
@@ -68,7 +75,7 @@ async def aset(
 def write(name: str, columns: dict[str, Any], by: object) -> Flag:
     """Change only these columns, making the row if need be."""
     alias = flag_alias()
-    with history.credited_to(by), writing(alias):
+    with history.credited_to(by), flag_transaction(alias):
         flag = upsert(alias, name, columns)
         transaction.on_commit(store.warm, using=alias)
     return flag

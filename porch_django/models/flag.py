@@ -47,11 +47,11 @@ class FlagQuerySet(models.QuerySet[_F]):
     def update(self, **values: Any) -> int:
         if isinstance(values.get("name"), str):
             values["name"] = clean_name(values["name"])
-        with watching(self.db, self.values_list("pk", flat=True)):
+        with tracking_changes(self.db, self.values_list("pk", flat=True)):
             return super().update(**values)
 
     def delete(self) -> tuple[int, dict[str, int]]:
-        with watching(self.db, self.values_list("pk", flat=True)):
+        with tracking_changes(self.db, self.values_list("pk", flat=True)):
             return super().delete()
 
     # As on Django's own: templates can't call them, and the manager has no `delete`.
@@ -59,7 +59,7 @@ class FlagQuerySet(models.QuerySet[_F]):
 
     def bulk_create(self, objs: Iterable[_F], *args: Any, **kwargs: Any) -> list[_F]:
         rows = list(objs)
-        with watching(self.db, [row.pk for row in rows], [row.name for row in rows]):
+        with tracking_changes(self.db, [row.pk for row in rows], [row.name for row in rows]):
             return super().bulk_create(rows, *args, **kwargs)
 
 
@@ -106,12 +106,12 @@ class Flag(models.Model):
 
     def save(self, *, using: str | None = None, **kwargs: Any) -> None:
         alias = using or flag_alias()
-        with watching(alias, [self.pk], [self.name]):
+        with tracking_changes(alias, [self.pk], [self.name]):
             super().save(using=alias, **kwargs)
 
     def delete(self, using: Any = None, keep_parents: bool = False) -> tuple[int, dict[str, int]]:
         alias = using or flag_alias()
-        with watching(alias, [self.pk]):
+        with tracking_changes(alias, [self.pk]):
             return super().delete(alias, keep_parents)
 
     @property
@@ -119,13 +119,13 @@ class Flag(models.Model):
         return FlagState.of(self.on, self.percent, self.actors, self.segments)
 
 
-def writing(alias: str) -> AbstractContextManager[None]:
+def flag_transaction(alias: str) -> AbstractContextManager[None]:
     """A transaction that may read flags and then write them."""
     return dialects.of(connections[alias]).writing(Flag._meta.db_table)
 
 
 def upsert(alias: str, name: str, columns: dict[str, Any]) -> Flag:
-    """Change these columns, making the row if need be. Call it inside `writing`."""
+    """Change these columns, making the row if need be. Call it inside `flag_transaction`."""
     rows: models.QuerySet[Flag] = models.QuerySet(Flag, using=alias)
     # Not `update_or_create`: on MySQL, those who lose the race to insert deadlock each other.
     # This locks the row whether it is new or not, and the token tells which.
@@ -141,7 +141,7 @@ def upsert(alias: str, name: str, columns: dict[str, Any]) -> Flag:
     return flag
 
 
-class Watch:
+class ChangeTracker:
     """The state of some rows before a write, to compare afterwards."""
 
     def __init__(self, alias: str, pks: Iterable[Any], names: Iterable[str]) -> None:
@@ -161,26 +161,26 @@ class Watch:
 
 
 @contextmanager
-def watching(alias: str, pks: Iterable[Any], names: Iterable[str] = ()) -> Iterator[None]:
-    with writing(alias):
-        watch = Watch(alias, pks, names)
+def tracking_changes(alias: str, pks: Iterable[Any], names: Iterable[str] = ()) -> Iterator[None]:
+    with flag_transaction(alias):
+        tracker = ChangeTracker(alias, pks, names)
         yield
-        watch.report()
+        tracker.report()
 
 
 # Fixtures are saved without a call to `save()`.
 @receiver(pre_save, sender=Flag)
 def _before_fixture(instance: Flag, raw: bool, using: str, **kwargs: object) -> None:
     if raw:
-        with writing(using):
+        with flag_transaction(using):
             # A flag is its name. The fixture's id may be another flag's in this database.
             named = Flag.objects.using(using).filter(name=instance.name)
             instance.pk = named.values_list("pk", flat=True).first()
-            vars(instance)["_watch"] = Watch(using, [instance.pk], [instance.name])
+            vars(instance)["_tracker"] = ChangeTracker(using, [instance.pk], [instance.name])
 
 
 @receiver(post_save, sender=Flag)
 def _after_fixture(instance: Flag, raw: bool, using: str, **kwargs: object) -> None:
     if raw:
-        with writing(using):
-            vars(instance).pop("_watch").report(raw=True)
+        with flag_transaction(using):
+            vars(instance).pop("_tracker").report(raw=True)

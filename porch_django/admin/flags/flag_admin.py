@@ -14,11 +14,10 @@ from django.utils.translation import gettext_lazy
 from django.views.decorators.http import require_POST
 
 from porch_django.admin import base
-from porch_django.admin.flags import flag_users, pages
+from porch_django.admin.flags import actors, pages
 from porch_django.admin.flags.form import FlagForm
 from porch_django.flags import catalog, history, writing
-from porch_django.models.flag import Flag, flag_alias
-from porch_django.models.flag import writing as flag_transaction
+from porch_django.models.flag import Flag, flag_alias, flag_transaction
 from porch_django.models.flag_state import clean_name, is_clean_name
 
 
@@ -127,7 +126,7 @@ class FlagAdmin(base.PorchAdmin):
             # Only what was edited, so that a form left open can't undo someone's kill switch.
             obj.save(update_fields=form.changed_data if change else None)
         obj.refresh_from_db()
-        if "actors" in form.changed_data and (user := flag_users.named_in(obj.state.actors)):
+        if "actors" in form.changed_data and (user := actors.user_listed_by_name(obj.state.actors)):
             warning = _("Flags go by id, not by name. To reach the user %(name)s, list %(id)s.")
             words = {"name": user.get_username(), "id": user.pk}
             self.message_user(request, warning % words, "warning")

@@ -8,7 +8,7 @@ from django import forms
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
-from porch_django.admin.flags import flag_users
+from porch_django.admin.flags import actors
 from porch_django.flags import registry
 from porch_django.models.flag import Flag
 from porch_django.models.flag_actor import to_json
@@ -24,7 +24,7 @@ class Parsed(forms.CharField):
         self._parse = parse
 
     def prepare_value(self, value: Any) -> Any:
-        return ", ".join(map(flag_users.spell, value)) if isinstance(value, tuple) else value
+        return ", ".join(map(actors.as_word, value)) if isinstance(value, tuple) else value
 
     def to_python(self, value: Any) -> Any:
         text = super().to_python(value)
@@ -100,7 +100,7 @@ class FlagForm(forms.ModelForm):  # type: ignore[type-arg]
         if (words := self._or_if_cleared("actors", [])) is None:
             return None
         try:
-            return list(map(to_json, flag_users.read(words, self.instance.state.actors)))
+            return list(map(to_json, actors.from_words(words, self.instance.state.actors)))
         except ValueError as error:
             raise forms.ValidationError(str(error)) from None
 

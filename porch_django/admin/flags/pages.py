@@ -6,7 +6,7 @@ from typing import Any
 from django.core.paginator import Paginator
 from django.http import Http404, QueryDict
 
-from porch_django.admin.flags import flag_users
+from porch_django.admin.flags import actors
 from porch_django.flags import catalog, history
 from porch_django.models.flag_actor import clean_entry
 from porch_django.models.flag_change import FlagChange
@@ -27,7 +27,7 @@ def listing(query: QueryDict) -> dict[str, Any]:
     ]
     page = Paginator(found, PER_PAGE).get_page(query.get("page"))
     latest = history.latest([entry.name for entry in page])
-    rows = [{"entry": entry, **_credit(latest.get(entry.name))} for entry in page]
+    rows = [{"entry": entry, **_author_and_time(latest.get(entry.name))} for entry in page]
     return {"search": search, "page": page, "rows": rows}
 
 
@@ -49,7 +49,7 @@ def detail(entry: catalog.Entry, query: QueryDict) -> dict[str, Any]:
                 }
                 for side, state in [("before", change.state_before), ("after", change.state_after)]
             ],
-            **_credit(change),
+            **_author_and_time(change),
         }
         for change in history.in_full(page)
     ]
@@ -57,7 +57,7 @@ def detail(entry: catalog.Entry, query: QueryDict) -> dict[str, Any]:
     return {"entry": entry, "page": page, "rows": rows, "check": check}
 
 
-def _credit(change: FlagChange | None) -> dict[str, Any]:
+def _author_and_time(change: FlagChange | None) -> dict[str, Any]:
     if change is None:
         return {}
     at = clock.to_datetime(change.changed_at)
@@ -66,11 +66,11 @@ def _credit(change: FlagChange | None) -> dict[str, Any]:
 
 def _check(entry: catalog.Entry, typed: str) -> dict[str, Any]:
     typed = typed.strip()
-    user = flag_users.find(typed)
+    user = actors.find_user(typed)
     try:
         if typed and not user:
             clean_entry(typed)
-        other = None if user else flag_users.find_object(typed)
+        other = None if user else actors.find_object(typed)
     except ValueError as error:
         return {"typed": typed, "error": str(error)}
     on, why = entry.explain(user or other or typed)

@@ -17,7 +17,8 @@ from porch_django.support.threads import at_fork
 # Oldest first. Empty nearly always, which is all that a warm read has to know.
 pending: list["Draft"] = []
 
-# An event loop has no connection of its own to be known by, but it has its caller's context.
+# The connection that last wrote in this context. Async code finds its drafts by it, since
+# `connections` gives an event loop other connections than the thread that wrote.
 _writer: ContextVar[BaseDatabaseWrapper | None] = ContextVar("porch_flag_writer", default=None)
 
 

@@ -17,11 +17,11 @@ class NoTable(ProgrammingError):
     """`migrate` has yet to make the flags' table."""
 
 
-def load_here(alias: str, *, failing: bool) -> dict[str, FlagState] | None:
+def load_on_callers_connection(alias: str, *, failing: bool) -> dict[str, FlagState] | None:
     """The flags through the caller's connection, or None if that can't be trusted to tell."""
     db = dialects.of(connections[alias])
-    # A host that has gone silent holds up a connect for minutes, and a reader can't walk away
-    # from its own. So another thread connects during an outage, and where that costs little more.
+    # Connecting to a silent host can block for minutes, and the caller can only give up on another
+    # thread's attempt. So use one during an outage, and if the caller would have to connect anyway.
     if not db.single_writer and (failing or internals.connects_for_each_use(db.connection)):
         return None
     with suppress(SynchronousOnlyOperation, InterfaceError, OperationalError):
@@ -34,7 +34,7 @@ def load_here(alias: str, *, failing: bool) -> dict[str, FlagState] | None:
     return None
 
 
-def load_apart(alias: str) -> dict[str, FlagState]:
+def load_on_new_connection(alias: str) -> dict[str, FlagState]:
     """The flags through a new connection. For a thread of `in_thread`."""
     db = dialects.of(connections[alias])
     internals.leave_pool(db.connection)  # The caller may hold the pool's last connection.

@@ -25,9 +25,9 @@ from porch_django.wake.stamp import Stamp, private_word
 
 logger = logs.SafeLogger(__name__)
 
-PATIENCE = 2.0  # How long reads wait for a refill, when there are older values to fall back on.
+MAX_WAIT = 2.0  # How long reads wait for a refill, when there are older values to fall back on.
 RETRY_AFTER = 1.0  # The time between attempts on a database that is down.
-ABANDON_AFTER = 30.0  # When a refill that hangs stops standing in for new ones.
+ABANDON_AFTER = 30.0  # After this long, a refill that hangs is no longer joined.
 
 _STALE = "Flags keep their last known values until they can be read: %s"
 _DEFAULTS = "Flags give their defaults, because %s"
@@ -37,7 +37,10 @@ Rules = dict[str, Rule]
 
 @dataclass(frozen=True, slots=True)
 class Snapshot:
-    """Good until the stamp's `word` is no longer what was `seen`, or it `expires`."""
+    """The flags as last read. Each commit of a change rewrites `word`, which processes share.
+
+    They are fresh while `word` still holds the value that was `seen`, until `expires`.
+    """
 
     rules: Rules
     word: memoryview
@@ -58,7 +61,7 @@ class Refill:
     began: float
     outcome: Future[Rules] = field(default_factory=Future)
 
-    def will_do(self) -> bool:
+    def can_be_joined(self) -> bool:
         current = self.word[0] == self.seen and monotonic() < self.began + ABANDON_AFTER
         return current and not self.outcome.done()
 
@@ -80,7 +83,7 @@ def rules() -> Rules:
     with _lock:
         if snapshot.is_fresh():
             return snapshot.rules
-        if _latest and _latest.will_do():
+        if _latest and _latest.can_be_joined():
             refill, mine = _latest, False
         else:
             # The stamp is read before the rows, so a change between the two causes another refill.
@@ -88,7 +91,7 @@ def rules() -> Rules:
             _latest = refill
     if mine:
         _start(refill, alias)
-    patience = None if snapshot is _UNKNOWN else refill.began + PATIENCE - monotonic()
+    patience = None if snapshot is _UNKNOWN else refill.began + MAX_WAIT - monotonic()
     try:
         return refill.outcome.result(patience)
     except TimeoutError:
@@ -103,7 +106,7 @@ def _stop_waiting() -> Rules:
             snapshot = replace(known, failing=True)
         first = snapshot is not known
     if first:
-        logger.warning(_STALE, f"no answer within {PATIENCE:g} s")
+        logger.warning(_STALE, f"no answer within {MAX_WAIT:g} s")
     return known.rules
 
 
@@ -115,9 +118,9 @@ def _start(refill: Refill, alias: str) -> None:
             _fail(refill, error)
 
     try:
-        states = loading.load_here(alias, failing=snapshot.failing)
+        states = loading.load_on_callers_connection(alias, failing=snapshot.failing)
         if states is None:
-            in_thread(lambda: loading.load_apart(alias)).add_done_callback(finish)
+            in_thread(lambda: loading.load_on_new_connection(alias)).add_done_callback(finish)
         else:
             _succeed(refill, states)
     except BaseException as error:
@@ -142,8 +145,8 @@ def _fail(refill: Refill, error: BaseException) -> None:
     with _lock:
         known = snapshot
         # With no table, no flag is set. In an outage, a default could open one that is off.
-        bearable = loading.NoTable if known is _UNKNOWN else Error
-        if not isinstance(error, bearable):
+        tolerated = loading.NoTable if known is _UNKNOWN else Error
+        if not isinstance(error, tolerated):
             refill.outcome.set_exception(error)
             return
         if refill is _latest:

@@ -19,18 +19,18 @@ _SEPARATOR = re.compile(r"[\s,;]")
 _OBJECT = re.compile(r"(\w+\.\w+):(.+)")
 
 
-def spell(entry: Listed) -> str:
+def as_word(entry: Listed) -> str:
     """As one word. The ORM can store the id "Acme 7", which must not come back as user 7."""
     return _SEPARATOR.sub(lambda separator: quote(separator[0]), str(entry))
 
 
-def read(words: list[str], listed: Iterable[Listed]) -> list[Listed]:
+def from_words(words: list[str], listed: Iterable[Listed]) -> list[Listed]:
     """The entries that these words mean. One that is listed already keeps its meaning."""
     check_actor_count(len(set(words)))
     known = defaultdict(list)
     for entry in listed:
-        known[spell(entry)].append(entry)
-    users = _respelled([word for word in words if word not in known])
+        known[as_word(entry)].append(entry)
+    users = _canonical_uuids([word for word in words if word not in known])
     entries: list[Listed] = []
     for word in words:
         entries += known.get(word) or [clean_entry(users.get(word) or _object(word) or word)]
@@ -56,7 +56,7 @@ def _object(word: str) -> Any:
         raise ValueError(f"{match[2]!r} can't be the id of a {match[1]}.") from None
 
 
-def find(typed: str) -> Any:
+def find_user(typed: str) -> Any:
     """By id first, since an id is what flags go by."""
     model: Any = get_user_model()
     misses = (ObjectDoesNotExist, model.MultipleObjectsReturned, ValidationError, ValueError)
@@ -70,7 +70,7 @@ def find(typed: str) -> Any:
     return None
 
 
-def _respelled(ids: list[str]) -> dict[str, str]:
+def _canonical_uuids(ids: list[str]) -> dict[str, str]:
     """Users' UUIDs as flags compare them. Database tools show capitals, or no hyphens."""
     model: Any = get_user_model()
     odd = {typed: clean for typed in ids if (clean := _as_uuid(typed)) not in (None, typed)}
@@ -81,7 +81,7 @@ def _respelled(ids: list[str]) -> dict[str, str]:
     return {typed: clean for typed, clean in odd.items() if clean and clean in users}
 
 
-def named_in(listed: Iterable[Listed]) -> Any:
+def user_listed_by_name(listed: Iterable[Listed]) -> Any:
     """A user whose name is among these ids, and whose id is not."""
     model: Any = get_user_model()
     ids = [entry if isinstance(entry, str) else entry.id for entry in listed]
