@@ -3,11 +3,12 @@
 import re
 import reprlib
 from dataclasses import dataclass
+from types import NoneType
 from typing import Any
 from uuid import UUID
 
 from django.conf import settings
-from django.db.models import Model
+from django.db.models import Model, QuerySet
 from django.utils.functional import LazyObject
 
 from porch_django.support import lists
@@ -16,6 +17,7 @@ MAX_ACTOR_ID = 190
 
 _NO_PK = object()
 _ID_TYPES = (int, str, UUID)
+_UNSTABLE_TEXT = (QuerySet, set, frozenset)  # Their str() differs by time or by process.
 _ADDRESS = re.compile(r" at 0x[0-9A-Fa-f]+>")
 
 # Types whose every instance is an actor. It grows as `check_actor` meets them.
@@ -40,15 +42,15 @@ def identify(given: Any) -> tuple[Any, str]:
     """The actor that `given` stands for, and its id. The id is empty where there is no actor."""
     key = getattr(given, "pk", _NO_PK)
     if key is _NO_PK:
-        if type(given) in _ID_TYPES:
-            return given, str(given)
         if is_request(given):
             return identify(getattr(given, "user", None))
         key = given
-    if key is None:
+    if type(key) in _ID_TYPES:
+        return given, str(key)
+    # isinstance() sees through a lazy None. False comes from `user.is_authenticated and user`.
+    if isinstance(key, NoneType | bool):
         return given, ""
-    text = str(key)
-    if type(key) not in _ID_TYPES and (callable(key) or _ADDRESS.search(text)):
+    if callable(key) or isinstance(key, _UNSTABLE_TEXT) or _ADDRESS.search(text := str(key)):
         raise TypeError(
             f"A {given.__class__.__name__} can't be an actor, because it has no lasting id. "
             "Pass a user, a request, an object with a pk, or an id."
@@ -77,12 +79,21 @@ def user_model() -> str:
 def model_of(actor: Any) -> str | None:
     """None for a bare id."""
     if isinstance(actor, Model):
-        return (actor._meta.concrete_model or actor)._meta.label_lower  # A proxy is its model.
+        return _id_owner(actor._meta.concrete_model)
     if not hasattr(actor, "pk"):
         return None
     if hasattr(actor, "is_authenticated"):  # A user that a token describes, with no row loaded.
         return user_model()
     return f"{actor.__class__.__module__}.{actor.__class__.__qualname__}"
+
+
+def _id_owner(model: Any) -> str:
+    """The model whose ids this one has: a child table shares those of its parent."""
+    label: str = model._meta.label_lower
+    link = model._meta.pk.remote_field
+    if link and link.parent_link and label != user_model():
+        return _id_owner(link.model._meta.concrete_model)
+    return label
 
 
 def clean_entry(given: object) -> Listed:

@@ -3,6 +3,7 @@ from types import SimpleNamespace
 import pytest
 from asgiref.sync import async_to_sync
 from django.contrib.auth.models import AnonymousUser, Group, User
+from django.db import models
 from django.template import Context, Template
 from django.test.utils import isolate_apps
 from django.utils.functional import SimpleLazyObject
@@ -61,6 +62,33 @@ def test_a_proxy_is_its_model():
     assert sevens() == USERS
 
 
+@isolate_apps("tests.app")
+def test_a_child_model_is_its_parent_where_they_share_an_id():
+    class Customer(User):
+        class Meta:
+            app_label = "app"
+
+    class Supplier(User):
+        number = models.IntegerField(primary_key=True)
+
+        class Meta:
+            app_label = "app"
+
+    flags.set("banner", True, actors=[Customer(pk=7)])
+    assert sevens() == USERS
+    flags.set("banner", True, actors=[User(pk=7)])
+    assert flags.is_on("banner", Customer(pk=7))
+    assert not flags.is_on("banner", Supplier(number=7))
+
+
+@pytest.mark.parametrize("make", [lambda: SimpleLazyObject(lambda: None), lambda: False])
+def test_false_and_a_lazy_none_are_no_actor(rf, make):
+    flags.set("banner", True, percent=99.99)
+    request = rf.get("/")
+    request.user = make()
+    assert not flags.is_on("banner", request.user) and not flags.is_on("banner", request)
+
+
 def test_an_id_that_looks_like_an_object_is_still_an_id(admin_client):
     flags.set("banner", True, actors=["auth.user:7"])
     edit(admin_client, "banner", actors="auth.user:7 8")
@@ -100,7 +128,11 @@ def test_a_request_stands_for_its_user(rf, rollout):
         assert async_to_sync(flags.ais_on)("banner", request) is on
 
 
-@pytest.mark.parametrize("actor", [object(), print, User(pk=7).get_username, (n for n in [7])])
+@pytest.mark.parametrize(
+    "actor",
+    [object(), print, User(pk=7).get_username, (n for n in [7]), {7}, User.objects.none()],
+    ids=lambda actor: type(actor).__name__,
+)
 @pytest.mark.parametrize("percent", [None, 50])
 def test_an_object_with_no_lasting_id_is_refused(actor, percent):
     flags.set("banner", True, percent=percent)
