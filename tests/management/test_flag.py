@@ -13,7 +13,7 @@ pytestmark = pytest.mark.django_db
 @pytest.mark.parametrize(
     ("value", "words"),
     [
-        *((value, "on for everyone") for value in ("ON", "true", "1")),
+        *((value, "on for everyone") for value in ("ON", "true")),
         *((value, "on for 12.5%") for value in ("12.5%", "12,50 %", "ON 12.5%")),
         ("1 %", "on for 1%"),
         ("off 5 %", "off (set up for 5%)"),
@@ -26,7 +26,7 @@ def test_the_command_sets_a_flag(value, words):
     assert history.entries().get().changed_by.endswith("(shell)")
 
 
-@pytest.mark.parametrize("words", [["nope"], ["é", "on"], ["a", "25"], ["a", "200%"]])
+@pytest.mark.parametrize("words", [["nope"], ["é", "on"], ["a", "25"], ["a", "1"], ["a", "200%"]])
 def test_the_command_refuses_bad_input(words):
     with pytest.raises(CommandError, match=r"Use|Add"):
         porch_flag(*words)

@@ -12,10 +12,8 @@ from porch_django.models.flag_state import clean_name, clean_percent
 
 HELP = "List the flags, show one, or set one."
 
-_SWITCH = {
-    **dict.fromkeys(["on", "true", "yes", "1"], 1),
-    **dict.fromkeys(["off", "false", "no", "0"], 0),
-}
+# No digits: "1" may be meant as 1%.
+_SWITCH = {"on": 1, "true": 1, "yes": 1, "off": 0, "false": 0, "no": 0}
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -68,7 +66,7 @@ def _parse(value: str) -> dict[str, Any]:
         return {"on": _SWITCH[first]}
     if not value.endswith("%"):
         raise ValueError(f"Can't set a flag to {value!r}. Use on, off or a percentage such as 25%.")
-    if first in _SWITCH and first.isalpha():  # "off 25%" names both, but "1 %" is a percentage.
+    if first in _SWITCH:
         return {"on": _SWITCH[first], "percent": clean_percent(rest)}
     # 0% asks for nobody, so it must not switch the flag on for those who are listed.
     percent = clean_percent(value)
