@@ -93,11 +93,12 @@ class FlagForm(forms.ModelForm):  # type: ignore[type-arg]
         return int(self.cleaned_data["on"])
 
     def clean_percent(self) -> Decimal | None:
-        percent: Decimal | None = self._or_if_cleared("percent", Decimal(0))
-        return percent
+        percent: Decimal | None = self.cleaned_data["percent"]
+        # Clearing it takes people out of the rollout. None would lift the limit.
+        return Decimal(0) if percent is None and "percent" in self.changed_data else percent
 
     def clean_actors(self) -> list[Any] | None:
-        if (words := self._or_if_cleared("actors", [])) is None:
+        if (words := self._edited_list("actors")) is None:
             return None
         try:
             return list(map(to_json, actors.from_words(words, self.instance.state.actors)))
@@ -105,7 +106,7 @@ class FlagForm(forms.ModelForm):  # type: ignore[type-arg]
             raise forms.ValidationError(str(error)) from None
 
     def clean_segments(self) -> list[str] | None:
-        names: list[str] | None = self._or_if_cleared("segments", [])
+        names = self._edited_list("segments")
         # One that has lost its code may stay, or nothing else about the flag could be saved.
         known = {*registry.segments, *self.instance.state.segments}
         if unknown := [name for name in names or () if name not in known]:
@@ -115,10 +116,21 @@ class FlagForm(forms.ModelForm):  # type: ignore[type-arg]
             )
         return names
 
-    def _or_if_cleared(self, field: str, nobody: Any) -> Any:
-        """Clearing a field takes people out of the rollout. None would lift the limit."""
-        value = self.cleaned_data[field]
-        return nobody if value is None and field in self.changed_data else value
+    def _edited_list(self, field: str) -> list[str] | None:
+        """The stored words, with this person's additions and removals.
+
+        So a form that was left open doesn't bring back an actor whom someone else has removed.
+        """
+        words: list[str] | None = self.cleaned_data[field]
+        if words is None and field not in self.changed_data:
+            return None  # Left blank. A field that was cleared gives [], which matches nobody.
+        if not self.instance.pk:
+            return words or []
+        typed = dict.fromkeys(words or ())
+        stored = [actors.as_word(entry) for entry in getattr(self.instance.state, field)]
+        shown = set(lists.split(self.data.get(self[field].html_initial_name, " ".join(stored))))
+        kept = [word for word in stored if word in typed or word not in shown]
+        return list(dict.fromkeys([*kept, *(word for word in typed if word not in shown)]))
 
 
 def _registered() -> str:
