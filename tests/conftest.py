@@ -1,11 +1,17 @@
+import gc
 import os
 import shutil
 import sys
 import tempfile
 from pathlib import Path
+from unittest import mock
 
 import pytest
+from django.contrib.auth.models import Permission
+from django.contrib.contenttypes.models import ContentType
+from django.core.management.color import no_style
 from django.db import connection
+from django.test import TransactionTestCase
 from hypothesis import settings as hypothesis_settings
 
 from porch_django.queue.definitions import registry
@@ -21,21 +27,51 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 sys.dont_write_bytecode = False
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Mark what another database could change. A `skipif` may be waiting for a certain one."""
+    for item in items:
+        if (
+            {"django_db", "skipif"} & {mark.name for mark in item.iter_markers()}
+            or "django_db_setup" in item.fixturenames
+            or getattr(item.cls, "databases", None)
+        ):
+            item.add_marker("database")
+
+
+def pytest_collection_finish():
+    # Otherwise each full garbage collection stops every thread to walk all modules and tests.
+    gc.freeze()
+
+
 @pytest.fixture(scope="session")
 def django_db_setup(django_db_setup, django_db_blocker):
-    """Spare PostgreSQL the waits for its disk, in the test database alone."""
+    """Make commits, and the flush after each test, cheap in the test database."""
     if connection.vendor == "postgresql":
         name = connection.ops.quote_name(connection.settings_dict["NAME"])
         with django_db_blocker.unblock(), connection.cursor() as cursor:
             cursor.execute(f"ALTER DATABASE {name} SET synchronous_commit = off")
         connection.close()
-        connection.ops.sql_flush = flush_by_deleting
+    with mock.patch.object(TransactionTestCase, "_fixture_teardown", empty_tables):
+        yield
 
 
-def flush_by_deleting(style, tables, **options):
-    """TRUNCATE makes new files. The lock waits, as it would, for a killed child's last commit."""
-    names = [connection.ops.quote_name(table) for table in tables]
-    return [f"LOCK {', '.join(names)} IN EXCLUSIVE MODE", *(f"DELETE FROM {n}" for n in names)]
+def empty_tables(test_case, flush=TransactionTestCase._fixture_teardown):
+    """Django's flush, without its TRUNCATE, and without making every permission again."""
+    # The permissions are gone if the test ran a flush of its own.
+    if set(test_case.databases) != {"default"} or not Permission.objects.using("default").exists():
+        flush(test_case)
+        return
+    tables = set(connection.introspection.django_table_names(only_existing=True))
+    tables -= {ContentType._meta.db_table, Permission._meta.db_table}
+    if connection.vendor == "postgresql":
+        names = [connection.ops.quote_name(table) for table in sorted(tables)]
+        # The lock waits for a commit that a killed child left on its way.
+        statements = [f"LOCK {', '.join(names)} IN EXCLUSIVE MODE"]
+        statements += [f"DELETE FROM {name}" for name in names]
+    else:
+        statements = connection.ops.sql_flush(no_style(), tables)
+    connection.ops.execute_sql_flush(statements)
 
 
 @pytest.fixture(autouse=True)

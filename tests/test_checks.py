@@ -4,6 +4,8 @@ from django.db import connections
 
 from porch_django import checks as porch_checks
 
+pytestmark = pytest.mark.database
+
 SQLITE = {"ENGINE": "django.db.backends.sqlite3", "NAME": "never-opened.sqlite3"}
 
 

@@ -12,6 +12,8 @@ from porch_django.support import host
 from tests.processes import Children
 from tests.waiting import wait_for
 
+pytestmark = pytest.mark.database
+
 
 @pytest.fixture
 def default_dir(settings, tmp_path, monkeypatch):

@@ -14,6 +14,8 @@ from django.dispatch import Signal
 from porch_django.support import internals
 from tests.task_backend import samples
 
+pytestmark = pytest.mark.database
+
 
 def test_a_signal_lists_its_receivers():
     signal = Signal()

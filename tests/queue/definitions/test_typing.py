@@ -21,8 +21,7 @@ ping.enqueue("a", port=1)  # call-arg
 
 @pytest.mark.slow
 def test_mypy_rejects_a_wrong_argument_to_enqueue(tmp_path):
-    from mypy import api  # noqa: PLC0415 (not in the test extra)
-
+    api = pytest.importorskip("mypy.api")
     options = ["--config-file=", "--follow-imports=silent", f"--cache-dir={tmp_path}"]
     report = api.run([*options, "-c", SOURCE])[0]
     found = re.findall(r"^<string>:(\d+): error: .*\[([a-z-]+)\]$", report, re.MULTILINE)
