@@ -21,7 +21,8 @@ class Settings:
     """Durations are in seconds."""
 
     threads: int = 4
-    budget: int = 500
+    async_jobs: int | None = None
+    budget: int | None = None  # None leaves it to the runner, which knows how many jobs it runs.
     lease: float = 30
     poll_interval: float | None = None  # None leaves it to the dialect.
     shutdown_grace: float = 8
@@ -30,6 +31,10 @@ class Settings:
     result_retention: float = 7 * 24 * 3600
     stuck_after: float = 300
     run_dir: Path | None = None
+
+
+def _count_or_none(value: Any) -> int | None:
+    return None if numbers.is_none(value) else numbers.count(value)
 
 
 def _duration(value: Any) -> float:
@@ -56,6 +61,7 @@ _DURATION = (_duration, "a number of seconds or a timedelta, 0 or more")
 _PERIOD = (_period, "a number of seconds or a timedelta, more than 0")
 _READERS: dict[str, tuple[Callable[[Any], Any], str]] = {
     "THREADS": _COUNT,
+    "ASYNC_JOBS": (_count_or_none, "a whole number, 1 or more, or None"),
     "BUDGET": _COUNT,
     "LEASE": _PERIOD,
     "POLL_INTERVAL": _PERIOD,

@@ -4,6 +4,7 @@ A lane is the due jobs of one kind in one queue. It is one contiguous range of t
 already in the order that its jobs should start.
 """
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -29,6 +30,7 @@ READY = "state = 'waiting' AND limit_id = 0 AND not_before = 0"
 SCHEDULED = f"state = 'waiting' AND limit_id = 0 AND not_before BETWEEN 1 AND {2**63 - 1}"
 IN_ORDER = "ORDER BY priority DESC, id"
 INSERT = f"INSERT INTO wf_jobs ({', '.join(INSERTED)})"
+_EXPLICIT_COMMIT = re.compile(r"(^|;|\*/)\s*(commit\b|end\s*(;|\Z))", re.IGNORECASE | re.MULTILINE)
 _MARKS = ", ".join(["%s"] * len(INSERTED))
 
 
@@ -80,12 +82,17 @@ class Dialect(ABC):
     def prepare_control(self) -> None:  # noqa: B027 (optional)
         """Set up such a connection once it is open."""
 
-    def watch_transactions(self) -> None:  # noqa: B027 (optional)
-        """Call it before handlers use the connection, for `in_transaction` to work."""
+    @abstractmethod
+    def is_idle(self) -> bool:
+        """Open and in no transaction, as far as the driver knows. It asks the server nothing."""
 
     @abstractmethod
-    def in_transaction(self) -> bool:
-        """Whether the open connection is in a transaction, even one that Django did not begin."""
+    def has_uncommitted_writes(self) -> bool:
+        """Whether closing the connection may undo something. Django need not know of it."""
+
+    def may_commit(self, sql: str) -> bool:
+        """Whether the statement could end the open transaction behind Django's back."""
+        return bool(_EXPLICIT_COMMIT.search(sql))
 
     @abstractmethod
     def is_busy(self, error: BaseException) -> bool:

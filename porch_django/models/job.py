@@ -39,8 +39,6 @@ class Job(models.Model):
     claim = models.BigIntegerField(null=True)
     alone = models.BooleanField(default=False, db_default=False)
     cancelled = models.BooleanField(default=False, db_default=False)
-    progress_done = models.BigIntegerField(null=True)
-    progress_total = models.BigIntegerField(null=True)
 
     class Meta:
         db_table = "wf_jobs"

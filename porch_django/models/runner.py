@@ -1,6 +1,8 @@
 from django.db import models
 from django.utils.translation import gettext_lazy as _
 
+from porch_django.models.job import Job
+
 
 class Heartbeat(models.Model):
     """A runner's sign of life, and what it serves."""
@@ -15,6 +17,7 @@ class Heartbeat(models.Model):
     started_at = models.BigIntegerField()
     beat_at = models.BigIntegerField()
     stopping = models.BooleanField(default=False, db_default=False)
+    progress = models.JSONField(null=True)  # [done, total] of running jobs, by `progress_key`.
 
     class Meta:
         db_table = "wf_runners"
@@ -24,3 +27,11 @@ class Heartbeat(models.Model):
 
     def __str__(self) -> str:
         return f"{self.host}:{self.pid}"
+
+    @staticmethod
+    def progress_key(job_id: int, token: int | None) -> str:
+        return f"{job_id}:{token}"
+
+    def progress_of(self, job: Job) -> tuple[int, int | None] | None:
+        found = (self.progress or {}).get(self.progress_key(job.pk, job.claim))
+        return (found[0], found[1]) if found else None

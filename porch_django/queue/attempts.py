@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextvars import ContextVar
 
 from porch_django.queue.claims import Claim
-from porch_django.queue.failures import stored_by_name
+from porch_django.queue.failures import Cancelled, stored_by_name
 from porch_django.support import clock
 from porch_django.support.clock import Duration
 
@@ -31,8 +31,8 @@ class Attempt:
     """The runner's side of one attempt. Its worker owns it, and another thread may cancel it."""
 
     __slots__ = (
-        *("began", "cancelled", "claim", "committed", "deadline"),
-        *("interrupt", "lost", "progress", "start_by"),
+        *("__weakref__", "began", "cancelled", "claim", "committed", "deadline"),
+        *("interrupt", "lost", "progress", "saw_stop", "start_by"),
     )
 
     def __init__(self, claim: Claim) -> None:
@@ -41,6 +41,7 @@ class Attempt:
         self.start_by = claim.start_by
         self.deadline = math.inf
         self.cancelled = False
+        self.saw_stop = False  # The handler has learned that it should stop.
         self.lost = False  # Another runner took the job over.
         self.interrupt: Callable[[], object] | None = None
         self.progress: tuple[int, int | None] | None = None
@@ -51,6 +52,14 @@ class Attempt:
             self.cancelled = True
             if interrupt := self.interrupt:
                 interrupt()
+
+    def is_stopped(self) -> bool:
+        return (self.cancelled and not self.committed) or time.monotonic() > self.deadline
+
+    def stop_error(self) -> Exception:
+        if self.cancelled or self.lost:
+            return Cancelled()
+        return TimeoutError(f"It ran past its timeout of {self.claim.definition.timeout:g} s.")
 
 
 class CurrentJob:
@@ -74,8 +83,9 @@ class CurrentJob:
     @property
     def cancelled(self) -> bool:
         """Whether to stop: the job timed out, was cancelled, or now belongs to another runner."""
-        attempt = self._attempt
-        return (attempt.cancelled and not attempt.committed) or time.monotonic() > attempt.deadline
+        if stopped := self._attempt.is_stopped():
+            self._attempt.saw_stop = True
+        return stopped
 
     def progress(self, done: int, total: int | None = None) -> None:
         """Cheap enough for a tight loop. The latest figures are stored about once a second."""

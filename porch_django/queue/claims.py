@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 
 from porch_django.db.rows import JobRow
 from porch_django.queue.definitions.definition import Definition
-from porch_django.queue.failures import Failure
+from porch_django.queue.failures import Failure, release_frames
 
 SUSPECT_AFTER_CRASHES = 2
 
@@ -80,3 +80,7 @@ class Outcome:
     @classmethod
     def unstarted(cls, claim: Claim, delay: float | None = None) -> Self:
         return cls(claim, Ending.UNSTARTED, claim.reservation, delay=delay)
+
+    def forget_exception(self) -> None:
+        release_frames(self.exception)
+        self.exception = None

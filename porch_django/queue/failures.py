@@ -1,9 +1,11 @@
 """What is stored about a failed attempt. It is bounded, and safe in any database or log."""
 
+import inspect
 import json
 import os
 import traceback
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from itertools import dropwhile
 from pathlib import Path
@@ -14,6 +16,7 @@ E = TypeVar("E", bound=Exception)
 KEPT = 10
 _MESSAGE_CHARS = 1000
 _TRACEBACK_CHARS = 8000
+_RESUMABLE = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _PORCH = f"{Path(__file__).parents[1]}{os.sep}"
 
 
@@ -63,6 +66,26 @@ class Failure:
     def __str__(self) -> str:
         name = self.error.rpartition(".")[2]
         return f"{name}: {self.message}" if self.message else name
+
+
+def release_frames(error: BaseException | None) -> None:
+    """Free the variables of a failed attempt, and with them its files, locks and cursors.
+
+    They would otherwise live until a garbage collection, or for as long as a log record does.
+    """
+    pending, seen = [error], set()
+    while pending:
+        if (error := pending.pop()) is None or id(error) in seen:
+            continue
+        seen.add(id(error))
+        pending += [error.__cause__, error.__context__]
+        pending += error.exceptions if isinstance(error, BaseExceptionGroup) else ()
+        for frame, _ in traceback.walk_tb(error.__traceback__):
+            # To clear a suspended coroutine's frame would end it, and it may be another job's.
+            if not frame.f_code.co_flags & _RESUMABLE:
+                with suppress(RuntimeError):  # It is still running.
+                    frame.clear()
+        error.__traceback__ = None
 
 
 def clip(text: str, limit: int) -> str:

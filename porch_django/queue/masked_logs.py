@@ -23,7 +23,6 @@ _PORCHS_LOGGERS = tuple(
     f"porch_django.{module}"
     for module in (
         "runner.execution.executor",
-        "runner.execution.pool",
         "runner.connections.control",
         "queue.retries",
     )

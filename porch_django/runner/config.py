@@ -5,12 +5,15 @@ from porch_django import conf
 from porch_django.queue.definitions import names
 from porch_django.queue.definitions.options import whole_number
 
+_DEFAULT_BUDGET = 500
+
 
 @dataclass(frozen=True, slots=True)
 class RunnerConfig:
     """What one runner has been asked to do."""
 
     threads: int
+    async_jobs: int | None
     budget: int
     queues: frozenset[str] | None
     max_jobs: int | None
@@ -21,15 +24,22 @@ class RunnerConfig:
         cls,
         *,
         threads: int | None = None,
+        async_jobs: int | None = None,
         budget: int | None = None,
         queues: str | Iterable[str] | None = None,
         max_jobs: int | None = None,
         once: bool = False,
     ) -> "RunnerConfig":
         settings = conf.get()
+        threads = settings.threads if threads is None else whole_number(threads, "threads")
+        if async_jobs is not None:
+            whole_number(async_jobs, "async-jobs")
+        async_jobs = async_jobs or settings.async_jobs
+        fitting = settings.budget or max(_DEFAULT_BUDGET, threads + (async_jobs or 0))
         return cls(
-            settings.threads if threads is None else whole_number(threads, "threads"),
-            settings.budget if budget is None else whole_number(budget, "budget"),
+            threads,
+            async_jobs,
+            fitting if budget is None else whole_number(budget, "budget"),
             names.queue_set(queues),
             None if max_jobs is None else whole_number(max_jobs, "max-jobs"),
             once,

@@ -11,6 +11,7 @@ from porch_django.queue.attempts import Attempt
 from porch_django.queue.claims import Claim, Outcome, new_token
 from porch_django.queue.lifecycle import finish
 from porch_django.queue.lifecycle.claim import Capacity, Dispatcher
+from porch_django.runner.execution import contexts
 from porch_django.runner.execution.executor import Executor
 from porch_django.support import clock
 
@@ -31,6 +32,7 @@ def run_due(until: int | None, max_jobs: int) -> Generator[Outcome, None, None]:
         if outcome:
             runs += 1
             yield outcome
+            outcome.forget_exception()
         elif not dispatcher.moved:
             if next_at is None or next_at > max(now, until or 0):
                 return
@@ -48,12 +50,12 @@ def _run_one(db: Dialect, dispatcher: Dispatcher) -> Outcome | None:
 
 def _execute(db: Dialect, claim: Claim) -> Outcome:
     if transaction.get_autocommit(db.alias):
-        return Executor(Attempt(claim)).run()
+        return contexts.new_base().run(Executor(Attempt(claim)).run)
     # A query that fails breaks the test's transaction, in which the outcome has to be written.
     outcome = None
     try:
         with transaction.atomic(db.alias):
-            outcome = Executor(Attempt(claim)).run()
+            outcome = contexts.new_base().run(Executor(Attempt(claim)).run)
             broken = transaction.get_rollback(db.alias)
     except DatabaseError:  # PostgreSQL refused to release the savepoint, so Django rolled it back.
         if outcome is None:

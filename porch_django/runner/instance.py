@@ -50,7 +50,7 @@ class RunnerInstance:
         self._ended = threading.Event()
         self._vendor = db.connection.vendor
         self._name = takeover.lock_name(runner_id)
-        self.pool = Pool(config.threads, lock, outage)
+        self.pool = Pool(config, lock, outage)
         self.ledger = Ledger(runner_id, tally)
         self._actor = Actor(config, control(), self.pool, self.ledger)
         self._heartbeat = HeartbeatThread(runner_id, config, control(), self.pool, tally)
@@ -76,7 +76,8 @@ class RunnerInstance:
             "Runner started: pid %d, %s, %s, %s, %s.",
             os.getpid(),
             self._vendor,
-            _count(self._config.threads, "thread"),
+            _count(self._config.threads, "thread")
+            + (f" and {_count(jobs, 'async job')}" if (jobs := self._config.async_jobs) else ""),
             f"queues {', '.join(sorted(queues))}" if queues else "every queue",
             _count(len(registry.known()), "@job kind"),
         )

@@ -18,8 +18,11 @@ class Runner:
         threads: int | None = None,
         queues: str | Iterable[str] | None = None,
         budget: int | None = None,
+        async_jobs: int | None = None,
     ) -> None:
-        self._config = RunnerConfig.of(threads=threads, queues=queues, budget=budget)
+        self._config = RunnerConfig.of(
+            threads=threads, queues=queues, budget=budget, async_jobs=async_jobs
+        )
         self._started: tuple[int, RunnerInstance] | None = None
 
     @property

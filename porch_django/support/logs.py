@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from logging.handlers import QueueListener
 
 from django.db import connections
+from django.utils.log import AdminEmailHandler
 
 from porch_django.support.threads import at_fork
 
@@ -34,8 +35,19 @@ class SafeLogger(logging.Logger):
 def _deliver(record: logging.LogRecord) -> None:
     try:
         logging.getLogger(record.name).handle(record)
+        if getattr(record, "mail_admins", False):
+            # Django gives its mail handler to its own logger alone.
+            for handler in _handlers("django") - _handlers(record.name):
+                if isinstance(handler, AdminEmailHandler) and record.levelno >= handler.level:
+                    handler.handle(record)
     except Exception:
         logging.NullHandler().handleError(record)  # Prints both to stderr.
+
+
+def _handlers(name: str) -> set[logging.Handler]:
+    logger = logging.getLogger(name)
+    inherited = _handlers(logger.parent.name) if logger.propagate and logger.parent else set()
+    return {*logger.handlers, *inherited}
 
 
 class _Listener(QueueListener):

@@ -25,6 +25,7 @@ class Package:
         self.base: Any = import_module(f"{name}.base")
         self.signals: Any = import_module(f"{name}.signals")
         self.backend_class: Any = import_module(f"{name}.backends.base").BaseTaskBackend
+        self.mails_failures = name == _NATIVE  # Its logger is under Django's.
         exceptions = import_module(f"{name}.exceptions")
         self.no_result: type[Exception] = exceptions.TaskResultDoesNotExist
         self.invalid_task: type[Exception] = (

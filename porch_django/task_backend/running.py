@@ -58,6 +58,7 @@ class TaskDefinition(Definition):
         run = self._arun if iscoroutinefunction(task.func) else self._run
         super().__init__(kind, run, _ONE_ATTEMPT)
         self.sender = task
+        self.mails_failures = package.mails_failures
 
     @property
     def options(self) -> Options:

@@ -27,9 +27,13 @@ def waiting(kind="mail", **columns):
     return Job.objects.create(**{"kind": kind, "payload": "{}", **columns})
 
 
-def running(on, kind="mail", *, since=0, **columns):
+def running(on, kind="mail", *, since=0, progress=None, **columns):
     claim = {"state": "running", "runner_id": on and on.pk, "claim": 1}
-    return waiting(kind, **{**claim, "started_at": now() - since, **columns})
+    job = waiting(kind, **{**claim, "started_at": now() - since, **columns})
+    if progress:
+        on.progress = {on.progress_key(job.pk, job.claim): progress}
+        on.save()
+    return job
 
 
 def errors(message, traceback="Traceback (most recent call last): ..."):

@@ -156,7 +156,7 @@ def test_a_search_that_stops_short_says_so_and_offers_the_rest(listed, read, mon
 def test_a_jobs_page_shows_arguments_errors_progress_and_runner(read):
     payload = payloads.encode({"total": Decimal("9.90"), "to": "Zoë"})
     columns = {"payload": payload, "errors": rows.errors("boom", "File jobs.py, line 7")}
-    busy = rows.running(rows.runner(), progress_done=3, progress_total=1200, **columns)
+    busy = rows.running(rows.runner(), progress=(3, 1200), **columns)
     page = read(f"job/{busy.pk}/change/")
     for text in ("<pre>9.90</pre>", "Zoë", "jobs.py, line 7", "3 of 1,200", "web-1:4021"):
         assert text in page
@@ -336,6 +336,6 @@ def test_under_a_policy_of_nonces_each_asset_has_one_and_no_text_does(settings, 
 
 def test_localised_numbers_stay_out_of_markup(read, settings):
     settings.USE_THOUSAND_SEPARATOR, settings.LANGUAGE_CODE = True, "de"
-    busy = rows.running(rows.runner(), id=1234567, progress_done=1000, progress_total=2000)
+    busy = rows.running(rows.runner(), id=1234567, progress=(1000, 2000))
     assert 'value="1000" max="2000"' in read(f"job/{busy.pk}/change/")
     assert "job/1234567/change/" in read("job/")

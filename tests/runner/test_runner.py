@@ -23,14 +23,6 @@ def failed():
 
 
 @pytest.fixture
-def gate(start_runner):
-    """Holds handlers until the test opens it, or ends."""
-    gate = threading.Event()
-    yield gate
-    gate.set()
-
-
-@pytest.fixture
 def note():
     @job("note", atomic=True)
     def note(text=""):
@@ -205,13 +197,14 @@ def test_a_cancelled_job_stops_and_is_not_retried(start_runner, configure, funct
     assert failures.load(failed().errors)[0].error.endswith("Cancelled")
 
 
-def test_progress_reaches_the_row(start_runner, configure):
+def test_progress_is_stored(start_runner, configure):
     configure(LEASE=2)
     job(poll_for_ever).enqueue()
     start_runner()
-    row = wait_for(Job.objects.filter(progress_done__isnull=False).first)
+    runner = wait_for(Heartbeat.objects.filter(progress__isnull=False).first)
+    progress = runner.progress_of(Job.objects.get())
     actions.cancel(Job.objects.all())
-    assert (row.progress_done, row.progress_total) == (3, 10)
+    assert progress == (3, 10)
 
 
 def test_a_job_that_outlasts_stop_keeps_its_claim_and_is_recorded(start_runner, gate):

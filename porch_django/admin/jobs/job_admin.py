@@ -158,6 +158,7 @@ class JobAdmin(base.ReadOnlyAdmin):
             "enqueued": cells.when(job.enqueued_at, now),
             "started": job.started_at and cells.when(job.started_at, now),
             "runner": runner,
+            "progress": runner and runner.progress_of(job),
             "heartbeat": runner and cells.when(min(runner.beat_at, now), now),
         }
         return self.render(request, "job", {**context, **(extra_context or {})})

@@ -17,6 +17,7 @@ HELP = "Run jobs until stopped."
 def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--threads", type=int, metavar="N", help="Jobs at once in each process. Default: THREADS.")
+    add("--async-jobs", type=int, metavar="N", help="Async jobs at once, beside the threads.")
     add("--queues", metavar="a,b", help="Serve only these queues. Default: all.")
     add("--budget", type=int, metavar="N", help="Most jobs claimed at a time. Default: BUDGET.")
     add("--processes", type=int, metavar="N", help="Supervise N runner processes.")
@@ -26,7 +27,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def handle(command: BaseCommand, **options: Any) -> None:
-    shape = {name: options[name] for name in ("threads", "queues", "budget")}
+    shape = {name: options[name] for name in ("threads", "async_jobs", "queues", "budget")}
     try:
         config = RunnerConfig.of(**shape, max_jobs=options["max_jobs"], once=options["once"])
     except (TypeError, ValueError) as error:

@@ -22,6 +22,8 @@ _FORMATTER = string.Formatter()
 
 
 class Definition:
+    mails_failures = False  # Whether something other than porch tells ADMINS.
+
     def __init__(self, kind: str, function: Callable[..., Any], options: Options) -> None:
         self.kind = names.check(kind, "kind")
         self.function = function

@@ -1,7 +1,7 @@
 """From waiting to running. Queues are served round-robin, and within one the order is exact."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -24,17 +24,35 @@ _UNKNOWN_KINDS_LOGGED = 1000
 
 @dataclass(frozen=True, slots=True)
 class Capacity:
-    """How much a runner can take: at most `jobs`, and only while some of `time` is left."""
+    """How much a runner can take: at most `jobs`, and only while some thread `time` is left."""
 
     jobs: int
     time: int = 1
     cost: Callable[[Definition], int] = lambda definition: 1
+    async_jobs: int | None = None  # Free places on the event loop, where those take no thread.
 
     def __bool__(self) -> bool:
-        return self.jobs > 0 and self.time > 0
+        return self.jobs > 0 and (self.time > 0 or bool(self.async_jobs))
 
     def fits(self, definition: Definition) -> int:
-        return min(self.jobs, -(-self.time // self.cost(definition)))
+        if definition.is_async and self.async_jobs is not None:
+            return min(self.jobs, self.async_jobs)
+        return max(min(self.jobs, -(-self.time // self.cost(definition))), 0)
+
+    def share_out(self, kinds: Mapping[str, Definition], in_order: list[str]) -> dict[str, int]:
+        """How many of these jobs fit, by kind, taking them in order."""
+        costs = {kind: self.cost(definition) for kind, definition in kinds.items()}
+        shares, time, places = Counter[str](), self.time, self.async_jobs
+        for kind in in_order:
+            if places is not None and kinds[kind].is_async:
+                shares[kind] += places > 0
+                places -= 1
+            elif time > 0:
+                shares[kind] += 1
+                time -= costs[kind]
+            if len(shares) == MAX_LANES:
+                break
+        return +shares
 
 
 class Poll(NamedTuple):
@@ -91,10 +109,13 @@ class Dispatcher:
         self._lanes = {queue: {kind: definition}}
         return True
 
+    def can_claim(self, capacity: Capacity) -> bool:
+        return bool(capacity) and any(self._has_work(queue, capacity) for queue in self._lanes)
+
     def claim(self, db: Dialect, capacity: Capacity) -> list[Claim]:
         """Claim from the next queue, in the order that the jobs should start."""
-        queues = sorted(self._lanes)
-        queue = self._last_queue = next((q for q in queues if q > self._last_queue), queues[0])
+        queues = sorted(self._lanes, key=lambda queue: (queue <= self._last_queue, queue))
+        queue = self._last_queue = next(q for q in queues if self._has_work(q, capacity))
         kinds = self._lanes[queue]
         shares = self._share_out(db, queue, capacity)
         limited = {kind: shares.pop(kind) for kind in list(shares) if kinds[kind].limited}
@@ -106,6 +127,9 @@ class Dispatcher:
         self.moved += len(claims)
         claims.sort(key=lambda claim: (-claim.priority, claim.id))
         return merge_duplicates(db, claims)
+
+    def _has_work(self, queue: str, capacity: Capacity) -> bool:
+        return any(map(capacity.fits, self._lanes[queue].values()))
 
     def _serves(self, queue: str) -> bool:
         return self._queues is None or queue.lower() in self._queues
@@ -125,22 +149,15 @@ class Dispatcher:
     def _share_out(self, db: Dialect, queue: str, capacity: Capacity) -> dict[str, int]:
         """How many jobs to take of each kind, so that together they are the queue's first."""
         kinds = self._lanes[queue]
-        depths = {kind: capacity.fits(definition) for kind, definition in kinds.items()}
-        if len(kinds) == 1:
+        depths = {kind: fit for kind, its in kinds.items() if (fit := capacity.fits(its))}
+        if len(depths) == 1:
             return depths
-        names = list(kinds)
+        names = list(depths)
         heads = [names[position] for position in db.peek(queue, depths, capacity.jobs)]
         if len(heads) < capacity.jobs:
-            for empty in kinds.keys() - heads:
+            for empty in depths.keys() - heads:
                 del kinds[empty]
-        costs = {kind: capacity.cost(definition) for kind, definition in kinds.items()}
-        shares, time = Counter[str](), capacity.time
-        for kind in heads:
-            shares[kind] += 1
-            time -= costs[kind]
-            if time <= 0 or len(shares) == MAX_LANES:
-                break
-        return shares
+        return capacity.share_out(kinds, heads)
 
     def _claim_unlimited(self, db: Dialect, queue: str, shares: dict[str, int]) -> list[Claim]:
         kinds, token = self._lanes[queue], new_token()

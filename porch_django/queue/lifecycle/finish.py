@@ -27,8 +27,6 @@ _UNCLAIMED = {
     "limit_id": 0,
     "alone": False,
     "cancelled": False,
-    "progress_done": None,
-    "progress_total": None,
 }
 
 
@@ -121,6 +119,15 @@ def lock(db: Dialect, job_id: int, token: int | None) -> Job | None:
     """The job's row, if it still carries this claim."""
     jobs = Job.objects.using(db.alias).select_for_update().defer("payload")
     return next(iter(jobs.filter(pk=job_id, claim=token)), None)
+
+
+def forbid_retry(db: Dialect, claim: Claim, reason: Failure) -> str | None:
+    """Unless it succeeds, the job will fail for good. Returns its errors, with the reason last."""
+    if not (job := lock(db, claim.id, claim.token)) or job.cancelled:
+        return None
+    errors = failures.append(job.errors, replace(reason, attempt=job.attempts + 1))
+    db.update([job.pk], {"cancelled": True, "errors": errors})
+    return errors
 
 
 def waiting(db: Dialect, delay: float | None) -> dict[str, Any]:

@@ -67,6 +67,7 @@ def _charge(db: Dialect, job: Job, departure: Departure) -> bool:
     """Fail the job if this departure calls for it, and say whether it did."""
     definition = registry.get(job.kind)
     keep = bool(definition and definition.options.keep)
+    delay = None
     if job.cancelled:
         finish.fail_cancelled(db, job)
         return True
@@ -87,5 +88,5 @@ def _charge(db: Dialect, job: Job, departure: Departure) -> bool:
         finish.fail(db, job, Failure.of(error), None, keep=keep, spend=False)
     else:
         return False
-    logger.error("%s failed: %s", job, error)
+    logger.error("%s failed: %s", job, error, extra={"mail_admins": delay is None})
     return True

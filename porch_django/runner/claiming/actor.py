@@ -81,12 +81,13 @@ class Actor:
             return _BUSY_STEP_SECONDS if self._ledger else 0
         self._quarantine.advance(db)
         capacity = self._capacity()
-        if capacity and self._dispatcher.follow(self._wakeups.take_hint()):
+        hinted = capacity and self._dispatcher.follow(self._wakeups.take_hint())
+        if hinted and self._dispatcher.can_claim(capacity):
             self._claim(db, replace(capacity, jobs=1))
             return _HEAD_START_SECONDS  # The poll comes next.
         if not self._wakeups.seconds_until_poll(bool(capacity)):
             self._poll(db)
-        if capacity and self._dispatcher.has_lanes:
+        if self._dispatcher.can_claim(capacity):
             self._claim(db, capacity)
             # With a backlog at hand, claiming again at once would only make the batches small.
             return _BUSY_STEP_SECONDS if len(self._pool.ready) > self._config.threads else 0
@@ -140,7 +141,7 @@ class Actor:
         if not self._ledger and (drained or self._ledger.finished == self._config.max_jobs):
             self._pool.close()
             return 0
-        if self._pool.ready or self._quarantine:
+        if self._pool.has_unstarted or self._quarantine:
             return _BUSY_STEP_SECONDS
         return self._wakeups.seconds_until_poll(bool(capacity))
 

@@ -1,73 +1,180 @@
-"""A worker thread's database connections: kept between jobs, and never passed on dirty."""
+"""A worker thread's database connections. Each job gets them as they were opened.
 
-from django.db import connections
-from django.db.backends.base.base import BaseDatabaseWrapper
+Connecting costs more than a short job, so a connection is kept from one job to the next, but only
+while it has run nothing except the ORM's own statements, with no error. Any other is closed.
+"""
+
+import re
+import sys
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any
+from weakref import WeakValueDictionary
+
+from django.db import DataError, IntegrityError, connections
 
 from porch_django.db import dialects
-from porch_django.db.base import Dialect
+from porch_django.runner.connections import strays
 from porch_django.runner.connections.control import Outage, close_quietly, unpooled_connection
 from porch_django.support import internals
 
 # A server may drop a connection at any time. Asking this often costs a busy thread under 1%.
 _TRUSTED_SECONDS = 0.02
+# After a failover, an old connection may go on reaching a server that is no longer the primary.
+_MAX_AGE_SECONDS = 300
+# The ORM can call any function, and these leave something in the session.
+_SESSION_FUNCTION = re.compile(r"set_config|advisory_lock|get_lock|:=")
+
+
+class _Connection:
+    """Watches what a job does with one alias. It costs a job that doesn't use it no round trip."""
+
+    def __init__(self, alias: str, outage: Outage) -> None:
+        connections[alias] = self.wrapper = wrapper = unpooled_connection(alias)
+        self._outage = outage
+        self._cursors: WeakValueDictionary[int, Any] = WeakValueDictionary()  # Open ones, by id.
+        self._used = self._raw = self._failed = False
+        self._checked_at = self._expires = 0.0
+        self._outage_errors = 0
+        self._connect = wrapper.ensure_connection
+        vars(wrapper).update(
+            ensure_connection=self._ensure_connection,
+            cursor=self._watched(wrapper.cursor),
+            chunked_cursor=self._watched(wrapper.chunked_cursor),
+        )
+        wrapper.execute_wrappers.append(self._execute)
+        self._state = internals.WrapperState(wrapper)
+
+    def _ensure_connection(self) -> None:
+        if not self._used:
+            self._used = True
+            self._check()
+        if self.wrapper.connection is None:
+            with self._state.accepting_changes():
+                self._connect()
+            self._raw = False  # What `connection_created` receivers ran is part of opening it.
+            self._checked_at = time.monotonic()
+            self._expires = self._checked_at + _MAX_AGE_SECONDS
+        self._note_caller()
+
+    def _check(self) -> None:
+        """At a job's first use, and not at its start: it may have waited for minutes since."""
+        now = time.monotonic()
+        trusted = now < self._checked_at + _TRUSTED_SECONDS
+        if self.wrapper.connection is None or (
+            trusted and self._outage_errors == self._outage.errors
+        ):
+            return
+        self._checked_at, self._outage_errors = now, self._outage.errors
+        if now > self._expires or not self.wrapper.is_usable():
+            close_quietly(self.wrapper)
+
+    def _watched(self, make_cursor: Callable[[], Any]) -> Callable[[], Any]:
+        def cursor() -> Any:
+            made = make_cursor()
+            self._cursors[id(made)] = made
+            made.close = partial(self._close_cursor, id(made), made.close)
+            self._note_caller()
+            return made
+
+        return cursor
+
+    def _close_cursor(self, key: int, close: Callable[[], object]) -> None:
+        # Only once: an unfinished `iterator()` closes its cursor again as it is freed.
+        if self._cursors.pop(key, None) is not None:
+            close()
+
+    def _note_caller(self) -> None:
+        module = sys._getframe(2).f_globals.get("__name__", "")
+        if not (internals.is_orm_module(module) or module.startswith("porch_django.")):
+            self._raw = True
+
+    def _execute(self, execute: Callable[..., Any], sql: Any, *rest: Any) -> Any:
+        self._raw = self._raw or bool(_SESSION_FUNCTION.search(str(sql).lower()))
+        try:
+            return execute(sql, *rest)
+        except (DataError, IntegrityError):
+            raise  # These say nothing about the connection.
+        except BaseException:
+            self._failed = True
+            raise
+
+    def holds_state(self) -> bool:
+        """Whether it may have a transaction, an open cursor or a setting that is the job's."""
+        in_use = self._used and self.wrapper.connection is not None
+        if in_use and (self._raw or self._cursors or not self._is_idle()):
+            return True
+        return self._state.changed()
+
+    def _is_idle(self) -> bool:
+        """A job may have gone to the driver itself, which Django never learns of."""
+        with suppress(Exception):
+            return (
+                not internals.in_transaction(self.wrapper) and dialects.of(self.wrapper).is_idle()
+            )
+        return False
+
+    def pass_on(self) -> bool:
+        """Make it ready for another job, if it is as it was opened."""
+        if self.holds_state():
+            return False
+        if self._used:
+            self._used = False
+            internals.forget_queries(self.wrapper)
+            return not (self._failed or internals.had_errors(self.wrapper))
+        return True
+
+    def close(self) -> bool:
+        """Says whether that rolled back a transaction which the job had left open."""
+        for cursor in list(self._cursors.values()):
+            with suppress(Exception):
+                cursor.close()
+        try:
+            return internals.left_managed_state(self.wrapper) or self._has_uncommitted_writes()
+        finally:
+            close_quietly(self.wrapper)
+
+    def _has_uncommitted_writes(self) -> bool:
+        if self.wrapper.connection is None or not self._used:
+            return False
+        with suppress(Exception):  # The connection is broken, or its vendor is unknown.
+            return dialects.of(self.wrapper).has_uncommitted_writes()
+        return False
 
 
 class WorkerConnections:
-    """Closing them after each job, as Django does after a request, costs most of the speed."""
+    """Make it on the thread that will use it."""
 
     def __init__(self, outage: Outage) -> None:
         self._outage = outage
-        self._errors_seen = 0
-        self._trusted_until = 0.0
-        self._own: dict[BaseDatabaseWrapper, Dialect | None] = {}
-        for alias in connections:
-            self._open(alias)
+        self._own = [_Connection(alias, outage) for alias in connections]
+        self._strays = strays.opened_here()
 
-    def _open(self, alias: str) -> None:
-        connections[alias] = connection = unpooled_connection(alias)
-        db = dialects.of(connection) if connection.vendor in dialects.BY_VENDOR else None
-        if db:
-            db.watch_transactions()
-        self._own[connection] = db
-
-    def _replace(self, connection: BaseDatabaseWrapper) -> None:
-        # A wrapper that was closed inside `atomic()` refuses to connect again.
-        close_quietly(connection)
-        del self._own[connection]
-        self._open(connection.alias)
-
-    def check(self, now: float) -> None:
-        """Before a job: drop the connections that no longer work."""
-        if now > self._trusted_until or self._errors_seen != self._outage.errors:
-            self._errors_seen = self._outage.errors
-            for connection in list(self._own):
-                if connection.connection is not None and not connection.is_usable():
-                    self._replace(connection)
-            self._trusted_until = now + _TRUSTED_SECONDS
+    def hold_state(self) -> bool:
+        """Whether the job's next query must come to this thread, to find things as it left them."""
+        return any(own.holds_state() for own in self._own) or self._has_strays()
 
     def tidy(self) -> bool:
-        """After the app's code: roll back any transaction left open, and say if there was one."""
-        abandoned = False
-        for connection, db in list(self._own.items()):
-            if internals.left_managed_state(connection):
-                abandoned = True
-                self._replace(connection)
-            elif connection.connection is not None:
-                internals.forget_queries(connection)
-                broken = internals.had_errors(connection) and not connection.is_usable()
-                if (is_open := self._in_transaction(db)) is not False or broken:
-                    abandoned |= bool(is_open)
-                    self._replace(connection)
-        return abandoned
+        """After the app's code. Says whether it left a transaction open, which is rolled back."""
+        left_open = False
+        for n, own in enumerate(self._own):
+            if not own.pass_on():
+                left_open |= own.close()
+                self._own[n] = _Connection(own.wrapper.alias, self._outage)
+        if self._has_strays():
+            left_open |= strays.close_installed(self._strays)
+            for own in self._own:
+                connections[own.wrapper.alias] = own.wrapper
+        return left_open
 
-    @staticmethod
-    def _in_transaction(db: Dialect | None) -> bool | None:
-        """None if the connection is closed or broken."""
-        try:
-            return bool(db and db.in_transaction())
-        except Exception:
-            return None
+    def _has_strays(self) -> bool:
+        """Those of an alias that the job added or replaced."""
+        if self._strays:
+            self._strays -= {own.wrapper for own in self._own}
+        return bool(self._strays)
 
     def close(self) -> None:
-        for connection in self._own:
-            close_quietly(connection)
+        for own in self._own:
+            close_quietly(own.wrapper)

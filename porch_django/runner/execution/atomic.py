@@ -1,19 +1,30 @@
 """The transaction of an `atomic=True` job, in which its writes and its row's deletion commit."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from django.db import Error, transaction
 from django.db.transaction import TransactionManagementError
+from django.utils.encoding import force_str
 
 from porch_django.db import dialects
 from porch_django.db.base import Dialect
+from porch_django.models import Job
 from porch_django.queue import limits
-from porch_django.queue.attempts import Attempt
-from porch_django.queue.claims import Outcome
+from porch_django.queue.attempts import Attempt, GiveUp
+from porch_django.queue.claims import Claim, Outcome
+from porch_django.queue.failures import Failure
 from porch_django.queue.lifecycle import finish
 from porch_django.runner.connections.write_lock import WriteLockHolder
+from porch_django.support import internals
+
+_EARLY = (
+    "A statement committed the job's transaction early, as COMMIT does, and on MySQL any change to "
+    "a table's definition or TRUNCATE. A retry would repeat the writes before it. Move that "
+    "statement to a job that is not atomic."
+)
 
 
 class ClaimLost(Exception):
@@ -32,6 +43,33 @@ class CommitInDoubt(Exception):
     """The commit lost its connection, and may have gone through."""
 
 
+class _EarlyCommitGuard:
+    """Keeps a job from running twice if one of its statements commits, as MySQL's TRUNCATE does.
+
+    Before such a statement, the transaction marks its own job as never to be retried. The mark is
+    seen only if the transaction commits early, and then it outlasts even a crash.
+    """
+
+    def __init__(self, db: Dialect, claim: Claim) -> None:
+        self._db = db
+        self._claim = claim
+        self._mark: str | None = None
+
+    def execute(self, execute: Callable[..., Any], sql: Any, *rest: Any) -> Any:
+        if self._db.may_commit(force_str(sql, errors="replace")):
+            reason = Failure.of(GiveUp(_EARLY))
+            self._mark = finish.forbid_retry(self._db, self._claim, reason) or self._mark
+        return execute(sql, *rest)
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        jobs = Job.objects.using(self._db.alias)
+        if error and self._mark and jobs.filter(pk=self._claim.id, errors=self._mark).exists():
+            raise GiveUp(_EARLY) from error
+
+
 @contextmanager
 def job_transaction(
     attempt: Attempt, outcome: Outcome, write_lock: WriteLockHolder
@@ -43,11 +81,18 @@ def job_transaction(
         attempt.committed = True
         write_lock.release()
 
+    guard = _EarlyCommitGuard(db, attempt.claim)
     try:
-        with _begun_in_time(db, attempt, outcome):
+        with guard, _begun_in_time(db, attempt, outcome):
             transaction.on_commit(committed, db.alias)
             stage = "handler"
-            yield
+            with internals.kept_open(db.connection), db.connection.execute_wrapper(guard.execute):
+                yield
+            if internals.was_closed_in_transaction(db.connection):
+                raise TransactionManagementError(
+                    "The handler closed its connection, which rolled back the job's transaction. "
+                    "Remove the call of close() or close_all()."
+                )
             if transaction.get_rollback(db.alias):
                 raise TransactionManagementError(
                     "The handler returned with its transaction marked for rollback. To catch a "
@@ -73,6 +118,8 @@ def job_transaction(
 def _begun_in_time(db: Dialect, attempt: Attempt, outcome: Outcome) -> Iterator[None]:
     """On SQLite, the wait to begin a transaction can outlast a rate's reservation."""
     rate, start_by = attempt.claim.definition.options.rate, attempt.start_by
+    if not db.connection.settings_dict["AUTOCOMMIT"] and not db.connection.in_atomic_block:
+        db.connection.set_autocommit(True)  # Or `atomic()` would commit nothing.
     for _ in range(2):
         with db.writing():
             if not (rate and outcome.reservation) or time.monotonic() <= start_by:

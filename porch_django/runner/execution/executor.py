@@ -1,27 +1,26 @@
 """One attempt at one job, step by step. `drain()` and the worker threads both use this."""
 
-import asyncio
 import inspect
 import logging
 import math
 import time
 from collections.abc import Callable
-from contextlib import nullcontext, suppress
-from contextvars import Context
+from contextlib import nullcontext
 from typing import Any
 
-from asgiref.sync import async_to_sync
+from asgiref.sync import sync_to_async
 from django.db.transaction import TransactionManagementError
 from django.dispatch import Signal
 
 from porch_django import signals
 from porch_django.queue import failures, masked_logs, retries
 from porch_django.queue.attempts import Attempt, CurrentJob, GiveUp, Snooze, current_attempt
-from porch_django.queue.claims import Ending, Outcome
+from porch_django.queue.claims import Claim, Ending, Outcome
 from porch_django.queue.codec import payloads
 from porch_django.queue.lifecycle import finish
 from porch_django.runner.connections.write_lock import WriteLockHolder
-from porch_django.runner.execution import atomic, forks
+from porch_django.runner.execution import atomic, handler_calls
+from porch_django.runner.execution.sync_threads import Borrower
 from porch_django.support import internals, logs
 
 logger = logs.SafeLogger(__name__)
@@ -49,11 +48,7 @@ class Executor:
         self._write_lock = write_lock or WriteLockHolder(None)
 
     def run(self) -> Outcome:
-        # An empty context has no time zone, language or variable of an earlier job.
-        Context().run(self._run)
-        return self._outcome
-
-    def _run(self) -> None:
+        """On a worker's thread, or `drain()`'s. Call it in a context of the job's own."""
         current_attempt.set(self._attempt)
         self._announce_start()
         try:
@@ -63,17 +58,41 @@ class Executor:
             self._settle_error(error)
         else:
             self._settle_success()
+        return self._outcome
 
     def _perform(self) -> None:
         try:
             arguments = payloads.decode(self._attempt.claim.payload)
             with self._transaction():
                 self._start_clock()
-                value = self._call(arguments)
-                self._check_not_stopped()
-                self._keep(value)
+                self._accept(handler_calls.call(self._attempt, arguments))
         finally:
             self._write_lock.release()
+            self._stop_clock()
+
+    async def arun(self, borrower: Borrower) -> Outcome:
+        """The same steps on the event loop. Those that may block go to a borrowed thread."""
+        if internals.has_receivers(signals.job_started):
+            await sync_to_async(self._announce_start)()
+        try:
+            await self._aperform(borrower)
+            if borrower.active:
+                await sync_to_async(self._check_no_transaction_is_open)()
+        except BaseException as error:
+            await sync_to_async(self._settle_error)(error)
+        else:
+            if internals.has_receivers(signals.job_succeeded):
+                await sync_to_async(self._settle_success)()
+        return self._outcome
+
+    async def _aperform(self, borrower: Borrower) -> None:
+        try:
+            arguments = payloads.decode(self._attempt.claim.payload)
+            self._start_clock()
+            self._accept(await handler_calls.acall(self._attempt, arguments))
+        finally:
+            if borrower.busy:  # A cancelled call goes on, and the next attempt must not overlap it.
+                await sync_to_async(bool)()
             self._stop_clock()
 
     # Up to the handler's return
@@ -95,43 +114,13 @@ class Executor:
         if self._definition.timeout:
             self._attempt.deadline = time.monotonic() + self._definition.timeout
 
-    def _call(self, arguments: dict[str, Any]) -> Any:
-        try:
-            if self._definition.is_async:
-                # Not asyncio.run, which would send every job's ORM calls through one shared thread.
-                return async_to_sync(self._await)(arguments)
-            return forks.call(self._definition.call, arguments)
-        except TypeError:
-            self._definition.check_arguments(arguments)  # Python names only the first wrong one.
-            raise
-        except asyncio.CancelledError:
-            self._check_not_stopped()
-            raise
-
-    async def _await(self, arguments: dict[str, Any]) -> Any:
-        # In this task and no new one: SystemExit in a task that nothing wraps would end the loop.
-        loop, task = asyncio.get_running_loop(), asyncio.current_task()
-        assert task is not None
-
-        def interrupt() -> None:
-            with suppress(RuntimeError):  # The loop has just closed.
-                loop.call_soon_threadsafe(task.cancel)
-
-        self._attempt.interrupt = interrupt
-        if self._attempt.cancelled:
-            task.cancel()
-        if self._definition.timeout:
-            loop.call_later(self._definition.timeout, task.cancel)
-        return await self._definition.call(**arguments)
-
-    def _check_not_stopped(self) -> None:
-        """A handler that was told to stop may have returned early, so its work isn't done."""
-        if self._attempt.cancelled:
-            raise failures.Cancelled
-        if self._definition.timeout and time.monotonic() >= self._attempt.deadline:
-            raise TimeoutError(f"It ran past its timeout of {self._definition.timeout:g} s.")
-
-    def _keep(self, value: Any) -> None:
+    def _accept(self, value: Any) -> None:
+        attempt = self._attempt
+        # One that saw the request to stop may have returned early. One that didn't has done its
+        # work, which only a transaction can take back.
+        undone = self._definition.options.atomic and attempt.is_stopped()
+        if attempt.saw_stop or attempt.lost or undone:
+            raise attempt.stop_error()
         if value is not None and inspect.iscoroutine(value):
             value.close()
             raise TypeError(
@@ -154,7 +143,7 @@ class Executor:
         if self._tidy():
             raise TransactionManagementError(
                 "The handler left a transaction open, so its writes were rolled back. "
-                "Use `with transaction.atomic():`."
+                "Commit it, or use `with transaction.atomic():`."
             )
 
     # From there to the outcome
@@ -188,6 +177,8 @@ class Executor:
             logger.warning("%s will run again, with no attempt spent: %r", claim, error.__cause__)
         else:
             self._fail(error)
+        if not outcome.exception:
+            failures.release_frames(error)
 
     def _fail(self, error: BaseException) -> None:
         final = self._attempt.cancelled or isinstance(error, GiveUp | payloads.BadPayload)
@@ -212,8 +203,15 @@ class Executor:
             self._tidy()
 
 
+def failed_outside_handler(claim: Claim, error: BaseException) -> Outcome:
+    """Without an outcome, the job would stay claimed for the runner's lifetime."""
+    logger.error("%s failed outside its handler.", claim, exc_info=error)
+    return Outcome(claim, Ending.FAILED, delay=60, failure=masked_logs.failure_of(error, claim))
+
+
 def _log_failure(outcome: Outcome) -> None:
     final = outcome.delay is None
+    mail = final and not outcome.claim.definition.mails_failures
     logger.log(
         logging.ERROR if final else logging.WARNING,
         "%s failed on attempt %d, %s: %r",  # As a repr, an error's text can't forge log lines.
@@ -222,5 +220,5 @@ def _log_failure(outcome: Outcome) -> None:
         "for good" if final else f"next in {outcome.delay:.1f} s",
         failures.clip(str(outcome.failure), 300),
         exc_info=outcome.exception,
-        extra={"traceback_is_stored": True},
+        extra={"traceback_is_stored": True, "mail_admins": mail},
     )

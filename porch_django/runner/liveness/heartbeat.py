@@ -42,7 +42,7 @@ class HeartbeatThread:
         self._life = host.LifeLock(control.alias, takeover.lock_name(runner_id))
         self._reaper = takeover.Reaper(control)
         self._leases = takeover.LeaseWatcher(runner_id, control, patient=not config.once)
-        self._relay = Relay(control, pool, self._tick)
+        self._relay = Relay(runner_id, control, pool, self._tick)
         self._maintenance = Maintenance(control, tally)
         self._thread = threading.Thread(target=self._run, name="porch-heartbeat", daemon=True)
         self._stopped = threading.Event()

@@ -5,6 +5,7 @@ import pytest
 from porch_django.db import dialects
 from porch_django.jobs import Concurrency, job
 from porch_django.queue.lifecycle.claim import Capacity, Dispatcher
+from porch_django.runner.config import RunnerConfig
 from porch_django.runner.connections.control import Outage
 from porch_django.runner.execution.pool import Pool
 
@@ -20,7 +21,7 @@ from porch_django.runner.execution.pool import Pool
 def test_a_limited_job_goes_first_but_for_higher_priority_in_its_queue(db, options, order):
     job("plain")(lambda: None).enqueue_many([{}, {}])
     job("limited", concurrency=Concurrency(5), **options)(lambda: None).enqueue_many([{}, {}])
-    pool, dispatcher = Pool(1, None, Outage()), Dispatcher(1)
+    pool, dispatcher = Pool(RunnerConfig.of(), None, Outage()), Dispatcher(1)
     dispatcher.poll(dialects.current())
     while dispatcher.has_lanes:
         pool.submit(dispatcher.claim(dialects.current(), Capacity(jobs=10, time=10)), math.inf)

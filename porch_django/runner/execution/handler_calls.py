@@ -1,0 +1,75 @@
+"""Calling a handler, so that it ends as it would in a program of its own."""
+
+import asyncio
+from typing import Any
+
+from porch_django.queue.attempts import Attempt, GiveUp, Snooze
+from porch_django.runner.execution import event_loop, forks
+
+
+def call(attempt: Attempt, arguments: dict[str, Any]) -> Any:
+    definition = attempt.claim.definition
+    if definition.is_async:
+        return event_loop.get().call(acall, attempt, arguments)
+    try:
+        return forks.call(definition.call, arguments)
+    except BaseException as error:
+        return _end(attempt, arguments, error)
+    finally:
+        # Playwright's sync API marks the thread as running a loop, where Django refuses to query.
+        if asyncio._get_running_loop():
+            asyncio._set_running_loop(None)
+
+
+async def acall(attempt: Attempt, arguments: dict[str, Any]) -> Any:
+    # In this task and no new one: SystemExit in a task that nothing wraps would stop the loop.
+    definition, loop = attempt.claim.definition, asyncio.get_running_loop()
+    task, inside = asyncio.current_task(), True
+    assert task is not None
+
+    def stop() -> None:
+        if inside:
+            attempt.saw_stop = True
+            task.cancel()
+
+    attempt.interrupt = lambda: loop.call_soon_threadsafe(stop)
+    if attempt.cancelled:
+        attempt.interrupt()
+    timer = loop.call_later(definition.timeout, stop) if definition.timeout else None
+    try:
+        return await definition.call(**arguments)
+    except BaseException as error:
+        return _end(attempt, arguments, error)
+    finally:
+        inside = False
+        if timer:
+            timer.cancel()
+
+
+def _end(attempt: Attempt, arguments: dict[str, Any], error: BaseException) -> None:
+    """Raise what the error stands for, or return if that is a success."""
+    if isinstance(error, SystemExit) and error.code in (0, None):
+        return
+    if isinstance(error, asyncio.CancelledError) and attempt.saw_stop:
+        raise attempt.stop_error() from error
+    if isinstance(error, TypeError):
+        attempt.claim.definition.check_arguments(arguments)  # Python names only the first.
+    if isinstance(error, BaseExceptionGroup):
+        _raise_steering(error)
+    raise  # The caller is handling it.
+
+
+def _raise_steering(group: BaseExceptionGroup[Any]) -> None:
+    """A `TaskGroup` wraps what its tasks raise. A snooze must not hide another task's failure."""
+    members = _members(group)
+    for member in members:
+        if isinstance(member, GiveUp):
+            raise GiveUp(str(member)) from group
+    if all(isinstance(member, Snooze) for member in members):
+        raise Snooze(max(member.seconds for member in members)) from group
+
+
+def _members(error: BaseException) -> list[Any]:
+    if isinstance(error, BaseExceptionGroup):
+        return [member for part in error.exceptions for member in _members(part)]
+    return [error]

@@ -1,0 +1,86 @@
+"""The threads that async jobs borrow for the ORM and other `sync_to_async` calls."""
+
+import queue
+import threading
+from collections.abc import Callable
+from concurrent.futures import Executor, Future
+from functools import partial
+from typing import Any, TypeVar
+
+from porch_django.runner.connections.control import Outage
+from porch_django.runner.connections.workers import WorkerConnections
+
+T = TypeVar("T")
+
+
+class SyncThreads:
+    def __init__(self, count: int, outage: Outage) -> None:
+        self._outage = outage
+        self._count = count
+        self.waiting: queue.SimpleQueue[Borrower | None] = queue.SimpleQueue()
+
+    def start(self) -> None:
+        for n in range(self._count):
+            threading.Thread(target=self._serve, name=f"porch-sync-{n}", daemon=True).start()
+
+    def close(self) -> None:
+        for _ in range(self._count):
+            self.waiting.put(None)
+
+    def _serve(self) -> None:
+        connections = WorkerConnections(self._outage)
+        while borrower := self.waiting.get():
+            borrower.serve(connections)
+        connections.close()
+
+
+class Borrower(Executor):
+    """Runs one job's sync calls, in order, on whichever thread is free.
+
+    It keeps the thread between calls only while the job has state on that thread's connections.
+    """
+
+    def __init__(self, threads: SyncThreads) -> None:
+        self._threads = threads
+        self._calls: queue.SimpleQueue[tuple[Future[Any], Callable[[], Any]]] = queue.SimpleQueue()
+        self._lock = threading.Lock()
+        self._connections: WorkerConnections | None = None
+        self.active = False  # It has a thread, or waits for one.
+        self.busy = False  # A call is running.
+
+    def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
+        future: Future[T] = Future()
+        with self._lock:
+            self._calls.put((future, partial(fn, *args, **kwargs)))
+            if not self.active:
+                self.active = True
+                self._threads.waiting.put(self)
+        return future
+
+    def tidy(self) -> bool:
+        """`WorkerConnections.tidy`, from inside a call."""
+        assert self._connections
+        return self._connections.tidy()
+
+    def serve(self, connections: WorkerConnections) -> None:
+        self._connections = connections
+        while self._serve_one(connections):
+            pass
+
+    def _serve_one(self, connections: WorkerConnections) -> bool:
+        future, call = self._calls.get()
+        answer, self.busy = None, True
+        if future.set_running_or_notify_cancel():
+            try:
+                answer = partial(future.set_result, call())
+            except BaseException as error:
+                answer = partial(future.set_exception, error)
+        self.busy = False
+        if not (holds_state := connections.hold_state()):
+            connections.tidy()
+        # Before the answer, so that the job never takes a thread that it has let go for its own.
+        with self._lock:
+            keep = self.active = holds_state or not self._calls.empty()
+        if answer:
+            answer()
+        return keep
