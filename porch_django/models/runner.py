@@ -4,6 +4,15 @@ from django.utils.translation import gettext_lazy as _
 from porch_django.models.job import Job
 
 
+class Stall(models.TextChoices):
+    """How a runner whose heartbeat goes on can fail to work. It judges that itself."""
+
+    LOOP = "loop", _("Its loop is not turning")
+    UNCLAIMED = "unclaimed", _("It has a free thread, yet leaves due jobs unclaimed")
+    TIMEOUTS = "timeouts", _("Every thread runs a job that is past its timeout")
+    EVENT_LOOP = "event_loop", _("Its event loop is blocked while async jobs wait")
+
+
 class Heartbeat(models.Model):
     """A runner's sign of life, and what it serves."""
 
@@ -18,6 +27,8 @@ class Heartbeat(models.Model):
     beat_at = models.BigIntegerField()
     stopping = models.BooleanField(default=False, db_default=False)
     progress = models.JSONField(null=True)  # [done, total] of running jobs, by `progress_key`.
+    stall = models.TextField(null=True)  # Why it starts no jobs, as a `Stall`. NULL while it does.
+    stall_detail = models.TextField(null=True)  # The error or the jobs behind that.
 
     class Meta:
         db_table = "wf_runners"

@@ -13,6 +13,8 @@ class Schedule(models.Model):
     next_at = models.BigIntegerField()
     last_at = models.BigIntegerField(null=True)
     last_job_id = models.BigIntegerField(null=True)
+    fault = models.TextField(null=True)  # Why the tick that is due can't be enqueued.
+    retired_at = models.BigIntegerField(null=True)  # When runners found it gone from the code.
 
     class Meta:
         db_table = "wf_schedules"

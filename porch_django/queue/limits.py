@@ -177,9 +177,9 @@ def slots_freed(db: Dialect, limit_ids: Collection[int]) -> None:
             Limit.objects.using(db.alias).filter(pk=limit_id).update(review_at=_REVIEW_NOW)
 
 
-def follow_raised_rates(db: Dialect) -> None:
+def follow_raised_rates(db: Dialect, now: int) -> None:
     """Bring forward the next starts that were set under a slower rate than this code's."""
-    now, paces = db.now(), Limit.objects.using(db.alias).filter(rule="rate")
+    paces = Limit.objects.using(db.alias).filter(rule="rate")
     distant = paces.filter(next_start__gt=now + _SLACK_MS)
     for kind in distant.values_list("kind", flat=True).distinct():
         if not (definition := registry.get(kind)):

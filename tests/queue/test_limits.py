@@ -96,7 +96,7 @@ def test_jobs_do_not_wait_out_a_rate_that_the_code_no_longer_has(rate, runs):
     job("sync", rate=Rate(1, per=86_400))(sync).enqueue_many([{"shop": "a"}] * 3)
     assert drain() == 1
     job("sync", rate=rate)(sync)
-    limits.follow_raised_rates(dialects.current())
+    limits.follow_raised_rates(dialects.current(), dialects.current().now())
     assert drain(until=timezone.now() + timedelta(minutes=1)) == runs
 
 

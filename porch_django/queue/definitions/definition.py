@@ -56,6 +56,8 @@ class Definition:
             raise TypeError(f"cron passes no arguments. Give {listed(required)} a default.")
         if isinstance(self.options.unique, str):
             self._check_template(self.options.unique)
+            if self.cron:
+                self._check_key_of_tick()
         for limit in (self.options.concurrency, self.options.rate):
             if limit and limit.key is not None:
                 self._check_template(limit.key)
@@ -73,6 +75,15 @@ class Definition:
             choices = ", ".join(f"{{{name}}}" for name in sorted(known)) or "it has none"
             raise ValueError(f"the key {template!r} must name parameters in braces ({choices}).")
         self._keyed.update(name for name, _, _ in fields)
+
+    def _check_key_of_tick(self) -> None:
+        try:
+            self.unique_key("{}")
+        except (KeyError, TypeError, ValueError) as error:
+            raise ValueError(
+                f"cron passes no arguments, and the defaults don't fit the key "
+                f"{self.options.unique!r} ({error}). Change the key or the defaults."
+            ) from None
 
     def check_on_top(self) -> None:
         """Refuse a decorator above `@job`. It can be seen only once its module has run."""

@@ -5,6 +5,7 @@ import time
 from porch_django import conf
 from porch_django.queue import limits, pruning
 from porch_django.queue.rollups import Tally
+from porch_django.queue.schedules import scheduler
 from porch_django.runner.connections.control import ControlConnection
 
 _ROLLUP_SECONDS = 5
@@ -27,7 +28,9 @@ class Maintenance:
             with self._control.writing() as db:
                 if pruning.prune(db):
                     return True
-                limits.follow_raised_rates(db)
+                now_ms = db.now()
+                limits.follow_raised_rates(db, now_ms)
+                scheduler.retire_undeclared(db, now_ms)
             self._prune_at = now + min(_PRUNE_SECONDS, conf.get().result_retention)
         return False
 

@@ -1,16 +1,19 @@
 from datetime import UTC, datetime
 
 import pytest
+from django.db import connection
 
 from porch_django.db import dialects
 from porch_django.jobs import job
 from porch_django.models import Job, Schedule
+from porch_django.queue.definitions import registry
 from porch_django.queue.schedules import scheduler
 from porch_django.queue.schedules.cron import Cron
 from porch_django.support import clock
 from porch_django.testing import drain
 
-HOUR = 3_600_000
+MINUTE = 60_000
+HOUR = 60 * MINUTE
 
 
 def ticks(cron, start, days):
@@ -35,6 +38,11 @@ def test_expressions_as_people_type_them(settings):
     settings.TIME_ZONE = "Asia/Tokyo"
     assert Cron.parse(" @Daily ", None) == Cron.parse("0  0\t* * *\n", "Asia/Tokyo")
     assert Cron.parse("0 9, 17 * * *", " europe/paris") == Cron("0 9,17 * * *", "Europe/Paris")
+
+
+def test_a_key_that_no_tick_could_fill_is_refused_at_start_up():
+    with pytest.raises(ValueError, match=r"defaults don't fit the key '\{day:%Y\}'"):
+        job("report", cron="* * * * *", unique="{day:%Y}")(lambda day=None: None)
 
 
 def report():
@@ -98,6 +106,81 @@ class TestTicks:
             assert clock.to_datetime(fire(ticker)).year == clock.to_datetime(first).year + 1
         assert Job.objects.count() == 1
         assert stored in caplog.text
+
+    def test_a_tick_that_raises_is_set_aside_until_it_works(self, caplog, monkeypatch):
+        job("other", cron="@yearly")(lambda: None)
+        ticker = scheduler.Scheduler()
+        first = fire(ticker)
+        with monkeypatch.context() as patch:
+            patch.setattr(registry.get("report"), "unique_key", lambda payload: 1 / 0)
+            for late in (0, MINUTE + 1000):
+                with self.at(first + late):
+                    assert 0 < fire(ticker) - dialects.current().now() <= MINUTE
+        assert Job.objects.get().kind == "other"
+        assert Schedule.objects.get(kind="report").fault == "ZeroDivisionError: division by zero"
+        assert caplog.text.count("can't tick") == 1
+        with self.at(first + 3 * MINUTE):
+            assert fire(ticker) > first + 24 * HOUR
+        assert Job.objects.filter(kind="report").count() == 1
+        assert Schedule.objects.get(kind="report").fault is None
+
+    @pytest.mark.skipif(connection.vendor != "sqlite", reason="Others enforce a column's type.")
+    @pytest.mark.parametrize("column", ["next_at", "last_at", "last_job_id", "cron"])
+    @pytest.mark.parametrize("value", ["'soon'", "CAST(x'ff' AS TEXT)"])
+    def test_a_row_of_nonsense_stops_no_other_schedule(self, column, value):
+        job("other", cron="@yearly")(lambda: None)
+        ticker = scheduler.Scheduler()
+        first = fire(ticker)
+        dialects.current().run(f"UPDATE wf_schedules SET {column} = {value} WHERE kind = 'report'")
+        with self.at(first):
+            assert fire(ticker) > first
+        assert Job.objects.filter(kind="other").exists()
+        faulty = Schedule.objects.filter(kind="report", fault__isnull=False)
+        assert Job.objects.filter(kind="report").exists() != faulty.exists()
+
+    @pytest.mark.parametrize("restart", [False, True])
+    @pytest.mark.parametrize("cron", ["@hourly", "@daily"])
+    def test_after_the_clock_ran_fast_it_goes_on_from_its_true_next_tick(self, cron, restart):
+        job("report", cron=cron)(report)
+        ticker = scheduler.Scheduler()
+        start = fire(ticker) + MINUTE
+        with self.at(start):
+            true_tick = fire(ticker)
+        with self.at(start + 24 * HOUR + 10 * MINUTE):
+            fire(ticker)
+        Job.objects.all().delete()
+        ticker = scheduler.Scheduler() if restart else ticker
+        with self.at(start + 2000):
+            assert fire(ticker) == true_tick
+        with self.at(true_tick):
+            fire(ticker)
+        assert Job.objects.count() == 1
+
+    @pytest.mark.parametrize("back", [1000, HOUR])
+    def test_a_clock_that_steps_back_doubles_no_tick(self, back):
+        ticker = scheduler.Scheduler()
+        first = fire(ticker)
+        for stamp in (first, first - back, first + 1000):
+            with self.at(stamp):
+                fire(ticker)
+                assert drain() == (stamp == first)
+
+    def test_a_flush_skips_no_tick(self):
+        runners = [scheduler.Scheduler() for _ in range(2)]
+        (first,) = {fire(ticker) for ticker in runners}
+        Schedule.objects.all().delete()
+        with self.at(first):
+            assert all(fire(ticker) > first for ticker in runners)
+        assert Job.objects.count() == 1
+
+    @pytest.mark.parametrize(("hours", "runs"), [(2, 1), (90 * 24, 0)])
+    def test_one_that_was_long_gone_from_the_code_catches_nothing_up(self, hours, runs):
+        with self.at(fire() + hours * HOUR):
+            job("report")(report)
+            scheduler.retire_undeclared(dialects.current(), dialects.current().now())
+            job("report", cron="@yearly")(report)
+            assert fire() > dialects.current().now()
+        assert Job.objects.count() == runs
 
     def test_nothing_is_asked_between_ticks(self, django_assert_num_queries):
         ticker = scheduler.Scheduler()
