@@ -36,6 +36,7 @@ class JobRow:
     crashes: int
     unique_key: str | None
     result_id: str | None
+    cancelled: bool  # As its last run was ending. It is claimed only to be failed.
 
 
 INSERTED = NewJob._fields[:-1]

@@ -38,6 +38,7 @@ class Job(models.Model):
     runner_id = models.BigIntegerField(null=True)
     claim = models.BigIntegerField(null=True)
     alone = models.BooleanField(default=False, db_default=False)
+    # Stays until the job has failed for good, so a waiting job can have it.
     cancelled = models.BooleanField(default=False, db_default=False)
 
     class Meta:

@@ -40,7 +40,7 @@ class Attempt:
         self.began = time.monotonic()
         self.start_by = claim.start_by
         self.deadline = math.inf
-        self.cancelled = False
+        self.cancelled = bool(claim.cancelled)
         self.saw_stop = False  # The handler has learned that it should stop.
         self.lost = False  # Another runner took the job over.
         self.interrupt: Callable[[], object] | None = None

@@ -43,6 +43,11 @@ class Claim(JobRow):
         return f"{self.definition.kind} #{self.id}"
 
     @property
+    def is_suspect(self) -> bool:
+        """Whether it has to run alone, so that another crash can be pinned on it."""
+        return self.crashes >= SUSPECT_AFTER_CRASHES and not self.cancelled
+
+    @property
     def keeps_result(self) -> bool:
         return self.result_id is not None or self.definition.options.keep
 

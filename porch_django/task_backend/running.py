@@ -78,7 +78,17 @@ class TaskDefinition(Definition):
         args, kwargs = await sync_to_async(self._begin)()
         return _storable(await self._task.func(*args, **kwargs))
 
+    def skip(self) -> None:
+        self._load()  # For `task_finished`.
+
     def _begin(self) -> tuple[list[Any], dict[str, Any]]:
+        attempt = self._load()
+        package, result = attempt.package, attempt.result
+        package.signals.task_started.send_robust(type(attempt.backend), task_result=result)
+        context = [package.base.TaskContext(task_result=result)] if self._task.takes_context else []
+        return [*context, *result.args], result.kwargs
+
+    def _load(self) -> _Attempt:
         package, task = self._package, self._task
         try:
             row = Job.objects.using(dialects.alias()).get(pk=current().id)
@@ -89,9 +99,7 @@ class TaskDefinition(Definition):
         backend = ours.get(result.backend) or next(iter(ours.values()))
         limit = getattr(task, "max_attempts", None) or backend.max_attempts
         _attempt.set(_Attempt(package, backend, result, replace(_ONE_ATTEMPT, max_attempts=limit)))
-        package.signals.task_started.send_robust(type(backend), task_result=result)
-        context = [package.base.TaskContext(task_result=result)] if task.takes_context else []
-        return [*context, *result.args], result.kwargs
+        return _attempt.get()
 
 
 def _storable(value: Any) -> Any:

@@ -43,6 +43,9 @@ class Definition:
         self._on_top = False
         self._check()
 
+    def skip(self) -> None:
+        """Called in place of the function, for a job that was cancelled before it could start."""
+
     def _check(self) -> None:
         first, required = self.parameters.positions[:1], self.parameters.required
         owner = getattr(self.function, "__qualname__", "").rpartition(".")[0]

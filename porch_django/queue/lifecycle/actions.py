@@ -28,6 +28,7 @@ def listing(jobs: QuerySet[Job], states: Sequence[State]) -> Listing:
 def retry(jobs: QuerySet[Job]) -> int:
     """Give failed or waiting jobs a fresh start, now. Their errors stay on record."""
     fresh = {"state": State.WAITING.value, "attempts": 0, "crashes": 0, "crashes_alone": 0}
+    fresh["cancelled"] = False
     return _apply(jobs, listing(jobs, IDLE), lambda db, ids: db.update(ids, fresh | _due(db)))
 
 

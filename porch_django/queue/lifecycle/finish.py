@@ -2,6 +2,9 @@
 
 Every job that succeeds, fails for good, is merged or is discarded passes through here. A write on
 behalf of a claim checks the claim's token, so a runner that has lost a job can't end it.
+
+An outcome is written as the job's thread decided and announced it. If a Cancel came too late for
+that decision, the job goes back to waiting still cancelled, and its next claim fails it unrun.
 """
 
 from collections import defaultdict
@@ -12,7 +15,7 @@ from typing import Any
 
 from django.db import DatabaseError
 
-from porch_django.db.base import Dialect
+from porch_django.db.base import Dialect, Sql
 from porch_django.models import Job, State
 from porch_django.queue import failures, limits, results
 from porch_django.queue.claims import Claim, Ending, Outcome
@@ -21,13 +24,7 @@ from porch_django.support import clock, logs
 
 logger = logs.SafeLogger(__name__)
 
-_UNCLAIMED = {
-    "runner_id": None,
-    "claim": None,
-    "limit_id": 0,
-    "alone": False,
-    "cancelled": False,
-}
+_UNCLAIMED = {"runner_id": None, "claim": None, "limit_id": 0, "alone": False}
 
 
 def record(db: Dialect, outcomes: list[Outcome]) -> None:
@@ -85,10 +82,12 @@ def succeed(db: Dialect, batch: Sequence[Outcome]) -> int:
 def _fail_attempts(db: Dialect, batch: Sequence[Outcome]) -> int:
     accepted = 0
     with db.writing(impatient=True):
+        _clear_suspects(db, batch)
         for outcome in batch:
             claim = outcome.claim
             if outcome.failure and (job := lock(db, claim.id, claim.token)):
-                fail(db, job, outcome.failure, outcome.delay, keep=claim.keeps_result)
+                keep, ran = claim.keeps_result, not claim.cancelled
+                fail(db, job, outcome.failure, outcome.delay, keep=keep, spend=ran)
                 accepted += 1
     return accepted
 
@@ -96,13 +95,15 @@ def _fail_attempts(db: Dialect, batch: Sequence[Outcome]) -> int:
 def _hand_back(db: Dialect, batch: Sequence[Outcome]) -> int:
     ids, token = [outcome.claim.id for outcome in batch], batch[0].claim.token
     with db.writing(impatient=True):
-        changes = waiting(db, batch[0].delay)
-        accepted = db.update(ids, changes, f"claim = {token:d} AND NOT cancelled")
-        for job_id in ids if accepted < len(ids) else ():
-            if job := lock(db, job_id, token):
-                fail_cancelled(db, job)
-                accepted += 1
-    return accepted
+        if batch[0].ending is Ending.SNOOZED:
+            _clear_suspects(db, batch)
+        return db.update(ids, waiting(db, batch[0].delay), f"claim = {token:d}")
+
+
+def _clear_suspects(db: Dialect, ran: Sequence[Outcome]) -> None:
+    """A job that ran alone and left its process alive was not the cause of its crashes."""
+    ids = [outcome.claim.id for outcome in ran if outcome.claim.is_suspect]
+    db.update(ids, {"crashes": 0, "crashes_alone": 0}, f"claim = {ran[0].claim.token:d} AND alone")
 
 
 # An atomic job has deleted its own row, and a lost claim leaves nothing to write.
@@ -121,6 +122,12 @@ def lock(db: Dialect, job_id: int, token: int | None) -> Job | None:
     return next(iter(jobs.filter(pk=job_id, claim=token)), None)
 
 
+def is_cancelled(db: Dialect, claim: Claim) -> bool | None:
+    """None if the claim no longer holds. It takes no lock."""
+    sql = f"SELECT cancelled FROM {db.by_id} WHERE id = {claim.id:d} AND claim = {claim.token:d}"
+    return next((bool(row[0]) for row in db.rows(sql)), None)
+
+
 def forbid_retry(db: Dialect, claim: Claim, reason: Failure) -> str | None:
     """Unless it succeeds, the job will fail for good. Returns its errors, with the reason last."""
     if not (job := lock(db, claim.id, claim.token)) or job.cancelled:
@@ -134,7 +141,8 @@ def waiting(db: Dialect, delay: float | None) -> dict[str, Any]:
     """The changes that end a claim and leave the job due, at once or after `delay`."""
     changes = {**_UNCLAIMED, "state": State.WAITING.value}
     if delay is not None:
-        changes["not_before"] = db.clock(clock.to_ms(delay))
+        later = db.clock(clock.to_ms(delay))
+        changes["not_before"] = Sql(f"CASE WHEN cancelled THEN 0 ELSE {later} END")
     return changes
 
 
@@ -155,8 +163,8 @@ def fail(
     failure = replace(failure, attempt=attempt, at=db.now(), runner_id=job.runner_id)
     job.errors = failures.append(job.errors, failure)
     job.attempts = attempt if spend else job.attempts
-    if delay is None or job.cancelled:
-        changes = {**_UNCLAIMED, "state": State.FAILED.value}
+    if delay is None:
+        changes = {**_UNCLAIMED, "state": State.FAILED.value, "cancelled": False}
         if keep or job.result_id:
             results.keep(db, [kept := results.of(job, "failed")])
             changes["result_id"] = kept.result_id

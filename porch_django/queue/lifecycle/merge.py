@@ -53,7 +53,7 @@ def _lock_waiting(db: Dialect, keys: Collection[str]) -> dict[str, list[int]]:
     for key, job_id in db.rows(
         f"SELECT unique_key, id FROM {db.by_unique_key} "
         f"WHERE unique_key IN ({', '.join(['%s'] * len(keys))}) AND state = 'waiting' "
-        f"AND (not_before <= {db.clock()} OR attempts > 0) {db.skip_locked}",
+        f"AND NOT cancelled AND (not_before <= {db.clock()} OR attempts > 0) {db.skip_locked}",
         list(keys),
     ):
         found[key].append(job_id)

@@ -1,6 +1,7 @@
 """Running suspects alone, so that a crash can be pinned on the job that causes it.
 
-A suspect is a job that was running in two crashes. Most such jobs are only bystanders.
+A suspect is a job that was running in two crashes. Most such jobs are only bystanders, and one
+run that they survive alone clears them.
 """
 
 import time
@@ -9,7 +10,7 @@ from typing import NamedTuple
 
 from porch_django.db.base import Dialect
 from porch_django.queue import limits
-from porch_django.queue.claims import SUSPECT_AFTER_CRASHES, Claim, Outcome
+from porch_django.queue.claims import Claim, Outcome
 from porch_django.queue.lifecycle.claim import mark_alone
 from porch_django.runner.execution.pool import Pool
 
@@ -43,10 +44,10 @@ class Quarantine:
     def sift(self, claims: list[Claim], start_by: float) -> list[Claim]:
         """Keep the suspects and return the rest. All but the first go back after `start_by`."""
         self._since, self._hand_back_at = time.monotonic(), start_by
-        self._waiting += [claim for claim in claims if claim.crashes >= SUSPECT_AFTER_CRASHES]
+        self._waiting += [claim for claim in claims if claim.is_suspect]
         if not self._waiting:
             return claims
-        return [claim for claim in claims if claim.crashes < SUSPECT_AFTER_CRASHES]
+        return [claim for claim in claims if not claim.is_suspect]
 
     def advance(self, db: Dialect) -> None:
         """Start the next suspect once nothing else runs. All outcomes must have been recorded."""

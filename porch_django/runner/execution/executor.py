@@ -5,14 +5,16 @@ import logging
 import math
 import time
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from typing import Any
 
 from asgiref.sync import sync_to_async
+from django.db import Error
 from django.db.transaction import TransactionManagementError
 from django.dispatch import Signal
 
 from porch_django import signals
+from porch_django.db import dialects
 from porch_django.queue import failures, masked_logs, retries
 from porch_django.queue.attempts import Attempt, CurrentJob, GiveUp, Snooze, current_attempt
 from porch_django.queue.claims import Claim, Ending, Outcome
@@ -50,6 +52,8 @@ class Executor:
     def run(self) -> Outcome:
         """On a worker's thread, or `drain()`'s. Call it in a context of the job's own."""
         current_attempt.set(self._attempt)
+        if self._attempt.claim.cancelled:
+            return self._skip()
         self._announce_start()
         try:
             self._perform()
@@ -72,6 +76,8 @@ class Executor:
 
     async def arun(self, borrower: Borrower) -> Outcome:
         """The same steps on the event loop. Those that may block go to a borrowed thread."""
+        if self._attempt.claim.cancelled:
+            return await sync_to_async(self._skip)()
         if internals.has_receivers(signals.job_started):
             await sync_to_async(self._announce_start)()
         try:
@@ -94,6 +100,16 @@ class Executor:
             if borrower.busy:  # A cancelled call goes on, and the next attempt must not overlap it.
                 await sync_to_async(bool)()
             self._stop_clock()
+
+    def _skip(self) -> Outcome:
+        """Fail a job that was cancelled too late for its last run to know."""
+        self._write_lock.release()
+        try:
+            self._definition.skip()
+            raise failures.Cancelled
+        except BaseException as error:
+            self._settle_error(error)
+        return self._outcome
 
     # Up to the handler's return
 
@@ -181,11 +197,17 @@ class Executor:
             failures.release_frames(error)
 
     def _fail(self, error: BaseException) -> None:
-        final = self._attempt.cancelled or isinstance(error, GiveUp | payloads.BadPayload)
+        """The one place that decides whether a failure is final. The row follows it."""
+        cancelled: bool | None = self._attempt.cancelled  # Up to a second old.
+        with suppress(Error):
+            cancelled = finish.is_cancelled(dialects.current(), self._attempt.claim)
+        self._tidy()
+        final = bool(cancelled) or isinstance(error, GiveUp | payloads.BadPayload)
         self._note_failure(Ending.FAILED, error, final=final)
         self._outcome.exception = error
-        _log_failure(self._outcome)
-        self._announce(signals.job_failed, exception=error, final=self._outcome.delay is None)
+        if cancelled is not None:  # Or the job is another runner's, and this outcome is refused.
+            _log_failure(self._outcome)
+            self._announce(signals.job_failed, exception=error, final=self._outcome.delay is None)
         self._tidy()
 
     def _note_failure(self, ending: Ending, error: BaseException, *, final: bool) -> None:

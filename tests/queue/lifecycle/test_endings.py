@@ -9,6 +9,7 @@ from porch_django.queue.failures import Failure
 from porch_django.queue.lifecycle import actions, finish, recover
 from porch_django.queue.lifecycle.claim import mark_alone
 from porch_django.queue.lifecycle.recover import CRASH, Departure
+from porch_django.testing import drain
 from tests.queue.helpers import claim
 
 pytestmark = pytest.mark.django_db
@@ -73,6 +74,25 @@ def test_only_two_deaths_while_alone_fail_a_job(work):
     assert "while it ran alone" in failures.load(*stored("errors"))[0].message
 
 
+@pytest.mark.parametrize(
+    ("ending", "alone", "left"),
+    [
+        (Ending.SNOOZED, True, (0, 0)),
+        (Ending.FAILED, True, (0, 0)),
+        (Ending.UNSTARTED, True, (3, 1)),
+        (Ending.SNOOZED, False, (3, 1)),
+    ],
+)
+def test_only_a_run_survived_alone_clears_a_suspect(work, ending, alone, left):
+    work.enqueue()
+    Job.objects.update(crashes=3, crashes_alone=1)
+    (held,) = claim()
+    if alone:
+        mark_alone(dialects.current(), held)
+    finish.record(dialects.current(), [Outcome(held, ending, delay=1, failure=FAILURE)])
+    assert stored("crashes", "crashes_alone") == left
+
+
 def test_a_clean_departure_charges_only_the_job_that_timed_out(work):
     late, _ = work.enqueue(), work.enqueue()
     claim(2)
@@ -87,14 +107,15 @@ def test_a_row_set_running_by_hand_can_be_recovered():
 
 
 @pytest.mark.parametrize("ending", [Ending.FAILED, Ending.SNOOZED, Ending.UNSTARTED, None])
-def test_a_cancelled_job_never_goes_back_to_waiting(work, ending):
-    work.enqueue()
+def test_a_cancelled_job_never_runs_again(ending):
+    job("work")(lambda: None).enqueue()
     (held,) = claim()
     actions.cancel(Job.objects.all())
     if ending:
         finish.record(dialects.current(), [Outcome(held, ending, delay=1, failure=FAILURE)])
     else:
         depart(CRASH)
+    drain(raise_errors=False)
     assert stored("state", "cancelled") == ("failed", False)
 
 

@@ -2,8 +2,10 @@
 
 import pytest
 
+from porch_django.db import dialects
 from porch_django.jobs import Concurrency, current, enqueue, job
 from porch_django.models import Job
+from porch_django.queue.lifecycle import actions, merge, recover
 from porch_django.support import clock
 from porch_django.testing import drain, enqueued
 from tests.queue.helpers import claim
@@ -98,3 +100,51 @@ def test_newer_arguments_never_run_under_the_limit_of_older_ones(runs):
     drain()
     assert runs == [(10, 1)]
     assert enqueued(reprice) == [{"sku": "a", "price": 20, "shop": "busy"}]
+
+
+@pytest.fixture
+def claim_unmerged(monkeypatch):
+    """Claim as a runner that freezes just before it merges."""
+
+    def claim_unmerged():
+        with monkeypatch.context() as patch:
+            patch.setattr(merge, "_fits", lambda claim: False)
+            return claim()
+
+    return claim_unmerged
+
+
+@pytest.mark.parametrize("meanwhile", ["waits", "runs elsewhere", "has succeeded"])
+def test_a_runner_that_lost_its_claim_merges_nothing(runs, claim_unmerged, meanwhile):
+    reprice, db = repricer(runs), dialects.current()
+    ref = reprice.enqueue("a", 10)
+    stale = claim_unmerged()
+    recover.release(db, 1, [ref.id], recover.CRASH)
+    if meanwhile == "runs elsewhere":
+        claim(runner_id=2)
+    elif meanwhile == "has succeeded":
+        drain()
+    reprice.enqueue("a", 20)
+    before = list(Job.objects.order_by("pk").values())
+    merge.merge_duplicates(db, stale)
+    assert list(Job.objects.order_by("pk").values()) == before
+    drain()
+    assert runs[-1] == (20, 1)
+
+
+def test_a_cancelled_claim_takes_no_duplicate_with_it(runs, claim_unmerged):
+    reprice = repricer(runs)
+    reprice.enqueue("a", 10)
+    held = claim_unmerged()
+    actions.cancel(Job.objects.all())
+    reprice.enqueue("a", 20)
+    merge.merge_duplicates(dialects.current(), held)
+    assert enqueued(reprice) == [{"sku": "a", "price": 20}]
+
+
+def test_a_cancelled_duplicate_stands_for_no_other(runs):
+    reprice = repricer(runs)
+    reprice.enqueue("a", 10)
+    Job.objects.filter(pk=reprice.enqueue("a", 20).id).update(cancelled=True)
+    drain(raise_errors=False)
+    assert runs == [(10, 1)]

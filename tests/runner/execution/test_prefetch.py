@@ -7,7 +7,7 @@ from porch_django.queue.definitions.options import Options
 from porch_django.runner.execution.prefetch import Prefetch
 
 WORK = Definition("work", lambda: None, Options())
-CLAIM = Claim(1, 0, "{}", 0, 0, None, None, WORK, token=1, queue="default")
+CLAIM = Claim(1, 0, "{}", 0, 0, None, None, False, WORK, token=1, queue="default")
 
 
 def prefetch_after(seconds):
