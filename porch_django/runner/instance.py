@@ -8,6 +8,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
+from django.core.exceptions import ImproperlyConfigured
+
 from porch_django.db import dialects
 from porch_django.queue.claims import new_token
 from porch_django.queue.definitions import registry
@@ -21,7 +23,7 @@ from porch_django.runner.connections.write_lock import WriteLock
 from porch_django.runner.execution.pool import Pool
 from porch_django.runner.liveness import takeover
 from porch_django.runner.liveness.heartbeat import HeartbeatThread
-from porch_django.support import logs
+from porch_django.support import logs, thread_groups
 from porch_django.wake import notify, pokes, sockets
 
 logger = logs.SafeLogger(__name__)
@@ -42,12 +44,20 @@ class RunnerInstance:
     """It has an id of its own and starts once. The public `Runner` makes one for each start."""
 
     def __init__(self, config: RunnerConfig, on_end: Callable[[], None] = lambda: None) -> None:
+        if library := thread_groups.patched_by():
+            # On one real thread, a job's event loop or a driver's wait would stop everything else.
+            raise ImproperlyConfigured(
+                f"A runner needs real threads, and {library} has replaced them in this process. "
+                f"Run `manage.py runjobs` in a process that {library} doesn't patch."
+            )
         runner_id, db, outage, tally = new_token(), dialects.current(), Outage(), Tally()
         lock = WriteLock(lambda: dialects.current().data_version()) if db.single_writer else None
         control = partial(ControlConnection, db.alias, lock, outage)
         self._config = config
         self._on_end = on_end
         self._ended = threading.Event()
+        self._threads = thread_groups.ThreadGroup(self._break_down)
+        self.broken = False  # One of its threads has died.
         self._vendor = db.connection.vendor
         self._name = takeover.lock_name(runner_id)
         self.pool = Pool(config, lock, outage)
@@ -66,11 +76,12 @@ class RunnerInstance:
     def start(self) -> None:
         logs.show_by_default()
         pokes.local[self._name] = self.poke
-        self._heartbeat.start()
-        self.pool.start(self._actor.wake)
-        for listener in self._listeners:
-            listener.start()
-        threading.Thread(target=self._run, name="porch-actor", daemon=True).start()
+        with self._threads.starting():
+            self._heartbeat.start()
+            self.pool.start(self._actor.wake)
+            for listener in self._listeners:
+                listener.start()
+            thread_groups.start("porch-actor", self._run)
         queues = self._config.queues
         logger.info(
             "Runner started: pid %d, %s, %s, %s, %s.",
@@ -99,8 +110,24 @@ class RunnerInstance:
             for listener in self._listeners:
                 listener.stop()
             self._heartbeat.stop(left_nothing, _RETIRING_SECONDS)
+            self._threads.close()
             self._ended.set()
-            self._on_end()
+        self._on_end()
+
+    def _break_down(self, thread: str, error: BaseException) -> None:
+        """Without one of its threads, a runner would look alive and leave work undone."""
+        self.broken = True
+        self.begin_stop()
+        with logs.in_background():
+            logger.critical("The runner stops: its thread %s has died.", thread, exc_info=error)
+        self._on_end()
+        # A claim that the dead thread held has no outcome, and the actor would wait for one.
+        threading.Thread(target=self._abandon_when_idle, name="porch-stop", daemon=True).start()
+
+    def _abandon_when_idle(self) -> None:
+        while not self._ended.wait(_LEAVING_SECONDS):
+            if not self.pool.running():
+                self.abandon()
 
     def begin_stop(self) -> None:
         self.pool.close()
@@ -117,6 +144,8 @@ class RunnerInstance:
     def stop_or_exit(self, grace: float) -> None:
         """Stop, and if jobs outlast `grace`, hand them back and end their code with the process."""
         if self.stop(grace):
+            if self.broken:
+                sys.exit(1)
             return
         running = _count(len(self.pool.running()), "job")
         logger.warning("Ending the process with %s still running.", running)
@@ -125,7 +154,7 @@ class RunnerInstance:
         with suppress(Exception):
             sys.stdout.flush()
         # A normal exit would wait for threads that a handler began, while its job ran elsewhere.
-        os._exit(0)
+        os._exit(int(self.broken))
 
     def timed_out(self, by_seconds: float) -> list[int]:
         """The jobs that have run at least this far past their timeout."""

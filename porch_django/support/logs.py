@@ -52,8 +52,10 @@ def _handlers(name: str) -> set[logging.Handler]:
 
 class _Listener(QueueListener):
     def handle(self, record: logging.LogRecord) -> None:
-        _deliver(record)
-        connections.close_all()
+        # Nothing would report this thread's death, since every report passes through it.
+        with suppress(BaseException):
+            _deliver(record)
+            connections.close_all()
 
 
 @functools.cache

@@ -3,13 +3,14 @@
 import selectors
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 
 from django.db import Error
 from django.db.backends.base.base import BaseDatabaseWrapper
 
 from porch_django.db import dialects
 from porch_django.db.base import Dialect
-from porch_django.support import logs
+from porch_django.support import logs, thread_groups
 
 logger = logs.SafeLogger(__name__)
 
@@ -33,7 +34,7 @@ class Listener:
         self._stopped = threading.Event()
 
     def start(self) -> None:
-        threading.Thread(target=self._run, name="porch-listen", daemon=True).start()
+        thread_groups.start("porch-listen", self._run)
 
     def stop(self) -> None:
         self._stopped.set()
@@ -45,10 +46,11 @@ class Listener:
                 with db.connection.wrap_database_errors:
                     self._listen(db)
                 return
-            except Error:
+            except (Error, OSError):
                 pass  # The runner reports outages.
             finally:
-                db.connection.close()
+                with suppress(Error):
+                    db.connection.close()
             self._stopped.wait(_RETRY_SECONDS)
 
     def _listen(self, db: Dialect) -> None:

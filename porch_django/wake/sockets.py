@@ -7,7 +7,7 @@ from collections.abc import Callable, Container
 from contextlib import suppress
 from pathlib import Path
 
-from porch_django.support import host
+from porch_django.support import host, thread_groups
 from porch_django.support.threads import at_fork
 
 _SUFFIX = ".sock"
@@ -30,10 +30,12 @@ def send(alias: str, hint: str = "", skip: Container[str] = ()) -> None:
 
 
 def _knock(path: str, hint: str = "") -> None:
-    # A full socket already holds a poke, so there is no reason to wait for room.
     with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sender:
+        # A full socket already holds a poke, so there is no reason to wait for room. MSG_DONTWAIT
+        # is not enough: after `socket.setdefaulttimeout()`, Python retries the send.
+        sender.setblocking(False)
         try:
-            sender.sendto(hint.encode(), socket.MSG_DONTWAIT, path)
+            sender.sendto(hint.encode(), path)
         except ConnectionRefusedError:
             Path(path).unlink()  # Left by a runner that was killed.
 
@@ -49,7 +51,7 @@ class Listener:
         self._stopped = threading.Event()
 
     def start(self) -> None:
-        threading.Thread(target=self._run, name="porch-socket", daemon=True).start()
+        thread_groups.start("porch-socket", self._run)
 
     def stop(self) -> None:
         self._stopped.set()

@@ -8,6 +8,7 @@ from django.db import connection, connections, transaction
 
 from porch_django.jobs import enqueue
 from porch_django.models import Job
+from porch_django.support.threads import in_thread
 from porch_django.wake import notify, pokes, sockets, throttle
 
 pytestmark = pytest.mark.django_db(transaction=True)
@@ -106,6 +107,16 @@ def test_a_stream_reaches_this_process_whole_and_others_thinned(poked, monkeypat
         enqueue("a")
     assert (len(poked), hints[0], hints[-1]) == (30, "default a", "")
     assert len(hints) <= throttle.BURST
+
+
+def test_a_default_timeout_makes_no_poke_wait_for_room(run_dir):
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as deaf:
+        deaf.bind(str(run_dir / "deaf.sock"))
+        socket.setdefaulttimeout(3600)
+        try:
+            in_thread(lambda: [sockets.send("default") for _ in range(2000)]).result(timeout=20)
+        finally:
+            socket.setdefaulttimeout(None)
 
 
 def test_a_full_socket_blocks_nobody_and_a_dead_one_is_removed(run_dir):

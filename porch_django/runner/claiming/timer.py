@@ -1,6 +1,8 @@
 import threading
 from collections.abc import Callable
 
+from porch_django.support import thread_groups
+
 _LONGEST_SECONDS = 3600
 
 
@@ -10,7 +12,7 @@ class Timer:
     def __init__(self, ring: Callable[[], None]) -> None:
         self._ring = ring
         self._lock = threading.Lock()
-        self._armed: tuple[int, threading.Timer] | None = None
+        self._armed: tuple[int, threading.Event] | None = None
         self.generation = 0
 
     def arm(self, at: int | None, now: int) -> None:
@@ -19,15 +21,18 @@ class Timer:
             if self._armed:
                 if self._armed[0] == at:
                     return
-                self._armed[1].cancel()
+                self._armed[1].set()
             self._armed = None
             self.generation += 1
             if at is not None:
                 seconds = min((at - now) / 1000, _LONGEST_SECONDS)
-                thread = threading.Timer(seconds, self.fire, [self.generation])
-                thread.name, thread.daemon = "porch-timer", True
-                self._armed = at, thread
-                thread.start()
+                cancelled = threading.Event()
+                thread_groups.start("porch-timer", self._wait, seconds, cancelled, self.generation)
+                self._armed = at, cancelled
+
+    def _wait(self, seconds: float, cancelled: threading.Event, generation: int) -> None:
+        if not cancelled.wait(seconds):
+            self.fire(generation)
 
     def cancel(self) -> None:
         self.arm(None, 0)

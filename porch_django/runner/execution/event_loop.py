@@ -15,7 +15,7 @@ from django.db import connections
 
 from porch_django.queue.attempts import current_attempt
 from porch_django.runner.connections.control import close_quietly
-from porch_django.support import internals, logs
+from porch_django.support import internals, logs, thread_groups
 from porch_django.support.threads import at_fork
 
 logger = logs.SafeLogger(__name__)
@@ -48,8 +48,7 @@ class EventLoop:
         self._jobs: WeakKeyDictionary[asyncio.Task[Any], str] = WeakKeyDictionary()
         self._pinged_at: float | None = None
         self._reported = False
-        self._thread = threading.Thread(target=self._run, name="porch-loop", daemon=True)
-        self._thread.start()
+        self._thread = thread_groups.start("porch-loop", self._run, shared=True)
 
     def _run(self) -> None:
         while not self.loop.is_closed():
@@ -93,7 +92,8 @@ def get() -> EventLoop:
     """It starts with the first async job, and outlives any runner: so do the clients on it."""
     global started
     with _lock:
-        started = started or EventLoop()
+        if not (started and started._thread.is_alive()):
+            started = EventLoop()
         return started
 
 

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from porch_django.runner.connections.control import Outage
 from porch_django.runner.connections.workers import WorkerConnections
+from porch_django.support import thread_groups
 
 T = TypeVar("T")
 
@@ -21,7 +22,7 @@ class SyncThreads:
 
     def start(self) -> None:
         for n in range(self._count):
-            threading.Thread(target=self._serve, name=f"porch-sync-{n}", daemon=True).start()
+            thread_groups.start(f"porch-sync-{n}", self._serve)
 
     def close(self) -> None:
         for _ in range(self._count):

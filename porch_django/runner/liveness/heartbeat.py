@@ -18,7 +18,7 @@ from porch_django.runner.execution.pool import Pool
 from porch_django.runner.liveness import takeover
 from porch_django.runner.liveness.maintenance import Maintenance
 from porch_django.runner.liveness.relay import Relay
-from porch_django.support import clock, host, logs
+from porch_django.support import clock, host, logs, thread_groups
 
 _RETIRING_TRIES = 50
 _CATCH_UP_SECONDS = 0.05
@@ -44,7 +44,6 @@ class HeartbeatThread:
         self._leases = takeover.LeaseWatcher(runner_id, control, patient=not config.once)
         self._relay = Relay(runner_id, control, pool, self._tick)
         self._maintenance = Maintenance(control, tally)
-        self._thread = threading.Thread(target=self._run, name="porch-heartbeat", daemon=True)
         self._stopped = threading.Event()
         self._retiring = False
         self._published: dict[str, Any] = {}
@@ -53,7 +52,7 @@ class HeartbeatThread:
 
     def start(self) -> None:
         self._life.hold()
-        self._thread.start()
+        self._thread = thread_groups.start("porch-heartbeat", self._run)
 
     def leave_note(self, departure: Departure) -> None:
         """Tell whoever finds this process gone that it did not crash."""
