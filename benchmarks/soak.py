@@ -55,7 +55,9 @@ class Seat:
         self.runner = self._start()
 
     def _start(self) -> Child:
-        return self._children.manage("runjobs", settings="tests.faults.settings", env=self._env)
+        # With no supervisor, a frozen runner wakes beside its successor, which is the harder case.
+        command = ("runjobs", "--processes", 0)
+        return self._children.manage(*command, settings="tests.faults.settings", env=self._env)
 
     def faults(self) -> dict[str, Callable[[float], object]]:
         """Each takes how long it should last."""

@@ -8,12 +8,28 @@ import tempfile
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
 from benchmarks.project import ledger
 
 _PATIENCE_SECONDS = 120
+
+
+def _family(pid: int) -> list[int]:
+    """It and all its descendants."""
+    children = []
+    for path in Path("/proc").glob("[0-9]*/stat"):
+        with suppress(OSError):
+            if int(path.read_bytes().rpartition(b") ")[2].split()[1]) == pid:
+                children.append(int(path.parent.name))
+    return [pid, *(each for child in children for each in _family(child))]
+
+
+def _megabytes(pid: int, field: str) -> float:
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    return sum(int(line.split()[1]) for line in lines if line.startswith(field)) / 1024
 
 
 class Worker:
@@ -34,9 +50,10 @@ class Worker:
         return self
 
     def __exit__(self, error: object, *details: object) -> None:
-        # The whole group, since some peers fork. The database is about to be dropped anyway.
-        with suppress(ProcessLookupError):
-            os.killpg(self._process.pid, signal.SIGKILL)
+        # Whole groups, since some peers fork. The database is about to be dropped anyway.
+        for pid in _family(self._process.pid):
+            with suppress(ProcessLookupError):
+                os.killpg(pid, signal.SIGKILL)
         self._process.wait()
         if error:
             print(f"The worker's output:\n{self._output.read_text()[-3000:]}", file=sys.stderr)
@@ -57,8 +74,15 @@ class Worker:
         return ledger.starts[n]
 
     def megabytes(self, field: str) -> float:
-        lines = Path(f"/proc/{self._process.pid}/status").read_text().splitlines()
-        return next(int(line.split()[1]) for line in lines if line.startswith(field)) / 1024
+        """Of the process that has the most. Under a supervisor, that is the one that runs jobs."""
+        return max(_megabytes(pid, field) for pid in self._pids)
+
+    def total_megabytes(self, field: str) -> float:
+        return sum(_megabytes(pid, field) for pid in self._pids)
+
+    @cached_property
+    def _pids(self) -> list[int]:
+        return _family(self._process.pid)
 
     def queries_a_minute(self, seconds: float) -> float:
         before = self._queries.read_text().count("\n")

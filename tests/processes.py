@@ -64,11 +64,12 @@ class Child:
         self._process.wait()
 
     def close(self) -> None:
-        """Kill the whole group."""
+        """Kill its whole group, and any that its descendants lead, as a supervised runner does."""
         if not self._closed:
             self._closed = True
-            with suppress(ProcessLookupError, PermissionError):
-                self.signal_group(signal.SIGKILL)
+            for pid in [self.pid, *(descendants(self.pid) if self.alive else ())]:
+                with suppress(ProcessLookupError, PermissionError):
+                    os.killpg(pid, signal.SIGKILL)
             self._process.wait()
 
 
@@ -128,3 +129,11 @@ def is_running(pid: int) -> bool:
     """For a process that is not this one's child. One that nobody has reaped has ended."""
     listing = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True)
     return listing.stdout.strip()[:1] not in ("", "Z")
+
+
+def descendants(pid: int) -> list[int]:
+    listing = subprocess.check_output(["ps", "-Ao", "pid=,ppid="], text=True)
+    pairs, found = [tuple(map(int, line.split())) for line in listing.splitlines()], [pid]
+    for ancestor in found:
+        found.extend(child for child, parent in pairs if parent == ancestor)
+    return found[1:]

@@ -33,6 +33,12 @@ class _Store(Action):
 class PatientCommand(BaseCommand):
     """A command that deals with a database outage by itself."""
 
+    from_command_line = False
+
+    def run_from_argv(self, argv: list[str]) -> None:
+        self.from_command_line = True
+        super().run_from_argv(argv)
+
     def check(self, *args: Any, **kwargs: Any) -> None:
         # On MySQL, Django's own checks of some fields connect.
         with suppress(OperationalError):

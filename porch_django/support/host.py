@@ -6,10 +6,8 @@ import os
 import stat
 import sys
 import tempfile
-from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from porch_django import conf
@@ -35,7 +33,7 @@ def run_dir(alias: str) -> Path | None:
     try:
         # Asked each time, since a server may change user after it has loaded the project.
         user = os.geteuid()
-        folder = chosen or _default_dir(user, _address(internals.database_settings(alias)))
+        folder = chosen or _default_dir(user, address(alias))
         try:
             status = os.lstat(folder)
         except FileNotFoundError:
@@ -50,8 +48,9 @@ def run_dir(alias: str) -> Path | None:
     return folder
 
 
-def _address(database: Mapping[str, Any]) -> str:
+def address(alias: str) -> str:
     """Text that differs between databases, and is the same in every process that uses one."""
+    database = internals.database_settings(alias)
     name, options = str(database["NAME"]), database["OPTIONS"]
     if "sqlite" in database["ENGINE"] or "spatialite" in database["ENGINE"]:
         in_memory = ":memory:" in name or "mode=memory" in name

@@ -7,6 +7,7 @@ freely elsewhere: every third-party backend depends on it too.
 import functools
 import os
 import re
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -214,22 +215,11 @@ def unlisted_model_meta() -> type:
     return type("Meta", (), {"apps": Apps([])})
 
 
-def run_reloading(main: Callable[[], object]) -> None:
-    """Call `main` in a child that restarts when code changes, even after code that won't import."""
-    with suppress(KeyboardInterrupt):
-        while True:
-            try:
-                return autoreload.run_with_reloader(main)
-            except SystemExit as ending:
-                if not ending.code or os.environ.get(autoreload.DJANGO_AUTORELOAD_ENV):
-                    raise
-            # Django itself outlasts a failed `setup()` only for runserver.
-            try:
-                autoreload.get_reloader().run_loop()
-            except SystemExit as ending:
-                if not ending.code:  # SIGTERM, and not a change.
-                    raise
-    return None
+def wait_for_code_change() -> None:
+    """Watch the files that runserver would, from any thread."""
+    autoreload.ensure_echo_on()  # The last process may have ended inside a debugger.
+    with suppress(SystemExit):
+        autoreload.get_reloader().run(threading.main_thread())
 
 
 def paged_by(fetch: Any, changelist: Any) -> Any:

@@ -38,6 +38,12 @@ class Site:
         return self.children.manage(*args, settings=module, env=env, **(popen or {}))
 
     def runner(self, *args, **options):
+        """One process, to signal or freeze by its pid, unless `args` ask for a supervisor."""
+        alone = () if {"--processes", "--reload"} & {*args} else ("--processes", 0)
+        return self.manage("runjobs", *alone, *args, **options)
+
+    def plain_runner(self, *args, **options):
+        """`runjobs` as people start it: a supervisor and its child."""
         return self.manage("runjobs", *args, **options)
 
     def producer(self, name, count, **options):

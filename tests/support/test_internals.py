@@ -106,20 +106,18 @@ def test_leaving_the_pool_changes_one_connection_only():
     assert shared["OPTIONS"]["pool"] and "pool" not in pooled.settings_dict["OPTIONS"]
 
 
-def test_the_reloader_waits_for_a_change_after_its_child_fails(monkeypatch):
-    statuses, changes = [0, 1], []
+def test_the_reloader_ends_its_loop_at_a_change(monkeypatch):
+    ticks = []
 
     def tick(reloader):
-        changes.append(len(statuses))
+        ticks.append(reloader)
         reloader.notify_file_changed(Path(__file__))
+        pytest.fail("It went on watching.")
         yield
 
-    monkeypatch.setattr("signal.signal", lambda number, handler: None)
-    monkeypatch.setattr("django.utils.autoreload.restart_with_reloader", statuses.pop)
     monkeypatch.setattr("django.utils.autoreload.StatReloader.tick", tick)
-    with pytest.raises(SystemExit, match="0"):
-        internals.run_reloading(print)
-    assert (statuses, changes) == ([], [1])
+    internals.wait_for_code_change()
+    assert len(ticks) == 1
 
 
 def test_a_model_can_stay_out_of_the_projects_registry():

@@ -52,6 +52,11 @@ class Command(PatientCommand):
             internals.use_autocommit(connections[alias])
         super().run_from_argv(argv)
 
+    def execute(self, *args: Any, **options: Any) -> Any:
+        if options["subcommand"] == "run":
+            options = _modules()["run"].with_checks_put_off(options)
+        return super().execute(*args, **options)
+
     def handle(self, *args: str, **options: Any) -> None:
         if not options["subcommand"]:
             raise CommandError(f"Name a command: {', '.join(_modules())}.")

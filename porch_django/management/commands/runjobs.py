@@ -19,6 +19,11 @@ class Command(PatientCommand):
         parser.add_argument("when", nargs="?", help=SUPPRESS)
         parser.add_argument("--list", "-l", action="store_true", dest="list_jobs", help=SUPPRESS)
 
+    def execute(self, *args: Any, **options: Any) -> Any:
+        if not (options["when"] or options["list_jobs"]):
+            options = run.with_checks_put_off(options)
+        return super().execute(*args, **options)
+
     def handle(self, *args: str, **options: Any) -> None:
         if not (options["when"] or options["list_jobs"]):
             run.handle(self, **options)

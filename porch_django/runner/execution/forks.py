@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 from porch_django.support.threads import at_fork
 
 _pid = os.getpid()  # Asking twice for each job would be a tenth of a short job's cost.
+_withheld: list[int] = []
 
 
 def call(handler: Callable[..., Any], arguments: dict[str, Any]) -> Any:
@@ -37,9 +38,16 @@ def _end(error: BaseException) -> NoReturn:
     os._exit(status)
 
 
+def withhold(descriptor: int) -> None:
+    """Keep it from forks, since another process takes its closing for the end of this one."""
+    _withheld.append(descriptor)
+
+
 def _after_fork() -> None:
     global _pid
     _pid = os.getpid()
+    while _withheld:
+        os.close(_withheld.pop())
 
 
 at_fork(after_in_child=_after_fork)

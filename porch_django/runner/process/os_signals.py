@@ -1,9 +1,9 @@
 """Signals as messages to the main thread, without passing that on to a process that is forked."""
 
-import faulthandler
-import queue
 import signal
 import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from porch_django.support.threads import at_fork
@@ -12,24 +12,22 @@ _displaced: dict[int, Any] = {}
 _forking = threading.local()
 
 
-def listen_for(*numbers: int) -> "queue.SimpleQueue[int]":
-    # SimpleQueue.put is the one way to signal a thread that is safe in a signal handler.
-    events: queue.SimpleQueue[int] = queue.SimpleQueue()
-    for number in numbers:
-        earlier = signal.signal(number, lambda received, frame: events.put(received))
-        _displaced.setdefault(number, signal.SIG_DFL if earlier is None else earlier)
-    return events
+@contextmanager
+def listening(tell: Callable[[int], None]) -> Iterator[None]:
+    """Pass on each signal to stop. `tell` must be safe in a handler, as `SimpleQueue.put` is."""
+    for name in ("SIGTERM", "SIGINT", "SIGBREAK"):
+        if number := getattr(signal, name, None):
+            earlier = signal.signal(number, lambda received, frame: tell(received))
+            _displaced.setdefault(number, signal.SIG_DFL if earlier is None else earlier)
+    try:
+        yield
+    finally:
+        _stop_listening()
 
 
-def stop_listening() -> None:
+def _stop_listening() -> None:
     while _displaced:
         signal.signal(*_displaced.popitem())
-
-
-def make_alarm_fatal() -> None:
-    """SIGALRM then prints every thread's stack and ends the process, with no help from Python."""
-    signal.signal(signal.SIGALRM, signal.SIG_DFL)
-    faulthandler.register(signal.SIGALRM, file=2, chain=True)
 
 
 def _before_fork() -> None:
@@ -43,7 +41,7 @@ def _after_fork() -> None:
 
 def _in_new_process() -> None:
     # With these handlers it would ignore SIGTERM, and `multiprocessing` would wait for it for ever.
-    stop_listening()
+    _stop_listening()
     _after_fork()
 
 

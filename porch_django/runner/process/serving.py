@@ -1,13 +1,16 @@
 """A runner as the main job of its process: signals in, an exit out."""
 
+import io
 import math
-import os
 import queue
 import signal
 import sys
+import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from enum import Enum, auto
+from functools import partial
 
 from django.db import connections
 
@@ -15,75 +18,108 @@ from porch_django import conf
 from porch_django.runner.config import RunnerConfig
 from porch_django.runner.instance import RunnerInstance
 from porch_django.runner.process import os_signals
-from porch_django.support import logs
+from porch_django.runner.process.channel import Channel, Completion
+from porch_django.support import internals, logs
 
 logger = logs.SafeLogger(__name__)
 
-STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
-_POLL_SECONDS = 0.1
+_TICK_SECONDS = 0.1
 # How long a sync handler has to notice its timeout before its process is replaced.
 _TIMEOUT_LEEWAY_SECONDS = 2
-_EXIT_SECONDS = 2
-_ENDED = 0
-# A supervised process's exit status once `--once` has run all that is due. With 0 it is replaced.
-NOTHING_DUE = 99
 
 
-@logs.in_background()
-def serve(
-    config: RunnerConfig,
-    *,
-    supervisor: int | None = None,
-    report: Callable[[int, int], None] | None = None,
-) -> None:
-    """Run until told to stop or until its work is done. `report` gets the runs and the failures.
+class _Event(Enum):
+    ENDED = auto()
+    HURRY = auto()
+    CODE_CHANGED = auto()
 
-    Under a supervisor, which passes on signals that a terminal or systemd may also have sent
-    here, a repeated signal means nothing and SIGQUIT skips the wait.
-    """
-    numbers = (*STOP_SIGNALS, signal.SIGQUIT) if supervisor else STOP_SIGNALS
-    events = os_signals.listen_for(*numbers)
-    if supervisor:
-        os_signals.make_alarm_fatal()
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, numbers)
-    connections.close_all()  # This thread only waits from here on.
-    instance = RunnerInstance(config, on_end=lambda: events.put(_ENDED))
 
-    def put_off_alarm(seconds: float) -> None:
-        # A handler that keeps the GIL stops this thread and the heartbeat. Its job is about to
-        # be taken over, and nothing else could enforce a timeout or follow the supervisor out.
-        if supervisor:
-            signal.setitimer(signal.ITIMER_REAL, conf.get().lease + seconds)
+class Server:
+    """With a `channel` it has a supervisor, and so may end its process to stop a job."""
 
-    put_off_alarm(_POLL_SECONDS)  # The first job may begin before `start` returns.
-    instance.start()
-    deadline = math.inf
-    while time.monotonic() < deadline:
-        put_off_alarm(_POLL_SECONDS)
-        event = None
-        with suppress(queue.Empty):
-            event = events.get(timeout=max(min(_POLL_SECONDS, deadline - time.monotonic()), 0))
-        if report:
-            report(instance.ledger.finished, instance.ledger.failed)
-        stopping = deadline < math.inf
-        if supervisor:
-            hurry = event == signal.SIGQUIT or os.getppid() != supervisor
+    def __init__(
+        self,
+        config: RunnerConfig,
+        channel: Channel | None = None,
+        *,
+        reload: bool = False,
+        progress: Callable[[int, int], None] | None = None,
+    ) -> None:
+        self._config = config
+        self._channel = channel
+        self._reload = reload
+        self._progress = progress
+        # Also the number of a signal, or the reason for which the supervisor asks for a stop.
+        self._events: queue.SimpleQueue[_Event | int | str] = queue.SimpleQueue()
+        self._instance = RunnerInstance(config, on_end=partial(self._events.put, _Event.ENDED))
+        self._leave_at = math.inf  # Finite once it is stopping.
+        self._completion: Completion | None = None
+
+    @logs.in_background()
+    def run(self) -> None:
+        """Until it is told to stop, or its work is done."""
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(line_buffering=True)
+        connections.close_all()  # This thread only waits from here on.
+        with os_signals.listening(self._events.put):
+            self._start()
+            while (left := self._leave_at - time.monotonic()) > 0:
+                with suppress(queue.Empty):
+                    self._handle(self._events.get(timeout=min(left, _TICK_SECONDS)))
+                if self._channel:
+                    self._enforce_timeouts()
+                self._report()
+            self._instance.stop_or_exit(0)
+
+    def _start(self) -> None:
+        if self._channel:
+            self._channel.open(
+                on_stop=self._events.put,
+                on_hurry=partial(self._events.put, _Event.HURRY),
+            )
+        if self._reload:
+            threading.Thread(target=self._watch_code, name="porch-reload", daemon=True).start()
+        self._report()  # The first job may stall the process before `start` returns.
+        self._instance.start()
+
+    def _watch_code(self) -> None:
+        internals.wait_for_code_change()
+        self._events.put(_Event.CODE_CHANGED)
+
+    def _handle(self, event: _Event | int | str) -> None:
+        if isinstance(event, int):
+            # Under a supervisor it may be the signal that the supervisor has just passed on.
+            if self._leave_at < math.inf and not self._channel:
+                self._leave_at = 0
+            self._begin_stop(signal.Signals(event).name)
+        elif isinstance(event, str):
+            self._begin_stop(event)
         else:
-            hurry = bool(event and stopping)
-        if event == _ENDED or hurry:
-            break
-        overdue = supervisor and instance.timed_out(_TIMEOUT_LEEWAY_SECONDS)
-        if (event or overdue) and not stopping:
-            reason = signal.Signals(event).name if event else f"Job {overdue} ignores its timeout"
+            if event is _Event.CODE_CHANGED:
+                logger.info("The code has changed: restarting.")
+                self._completion = "outdated"
+            elif event is _Event.ENDED and self._leave_at == math.inf:
+                if self._instance.ledger.finished == self._config.max_jobs:
+                    self._completion = "spent"
+                elif self._config.once:
+                    self._completion = "drained"
+            self._leave_at = 0
+
+    def _begin_stop(self, reason: str) -> None:
+        if self._leave_at == math.inf:
             logger.info("%s: stopping.", reason)
-            deadline = time.monotonic() + conf.get().shutdown_grace
-            instance.begin_stop()
-        if overdue and len(overdue) == len(instance.pool.running()):
-            break
-    # A thread that a handler left behind must not keep the process from being replaced.
-    put_off_alarm(_EXIT_SECONDS)
-    instance.stop_or_exit(0)
-    if not supervisor:  # Whose own signal may still be on its way.
-        os_signals.stop_listening()
-    elif config.once and deadline == math.inf and instance.ledger.finished != config.max_jobs:
-        sys.exit(NOTHING_DUE)
+            self._leave_at = time.monotonic() + conf.get().shutdown_grace
+            self._instance.begin_stop()
+
+    def _enforce_timeouts(self) -> None:
+        if overdue := self._instance.timed_out(_TIMEOUT_LEEWAY_SECONDS):
+            self._begin_stop(f"Job {overdue} ignores its timeout")
+            if len(overdue) == len(self._instance.pool.running()):
+                self._leave_at = 0
+
+    def _report(self) -> None:
+        ledger = self._instance.ledger
+        if self._channel:
+            self._channel.report(ledger.finished, ledger.failed, self._completion)
+        elif self._progress:
+            self._progress(ledger.finished, ledger.failed)

@@ -1,93 +1,186 @@
-"""Keeps several runner processes alive, for `--processes`."""
+"""Keeps runner processes alive, and replaces those that a job has killed or stalled."""
 
-import multiprocessing
+import math
 import os
 import queue
 import signal
 import time
+from collections.abc import Callable
 from contextlib import suppress
-from multiprocessing.process import BaseProcess
+from typing import Any
 
-from django.db import connections
-
-from porch_django import conf
-from porch_django.runner.config import RunnerConfig
-from porch_django.runner.process import os_signals, serving
-from porch_django.support import internals, logs
+from porch_django.runner.process import os_signals, sessions
+from porch_django.runner.process.channel import Assignment
+from porch_django.runner.process.child import Child
+from porch_django.runner.process.launch import Launch
+from porch_django.support import logs
 
 logger = logs.SafeLogger(__name__)
 
-_RESTART_SECONDS = 0.5  # After a death, so that a child that can't start doesn't spin.
-_KILL_AFTER_SECONDS = 1.5  # Past the grace, for a child that can't even run its signal handler.
+_TICK_SECONDS = 0.1
+_RESTART_SECONDS = 0.25
+# Under `--once`, the jobs that a runner handed back as it ended must be due for the next.
+_HANDED_BACK_SECONDS = 1.25
+_LONGEST_TRIAL_WAIT = 30
+# A heartbeat can be a third of a lease old when its process stops. That process has to be gone
+# before others take its jobs over.
+_STANDSTILL_LEASES = 0.5
+_KILLED = (-9, -signal.SIGTERM)
 
 
 class Supervisor:
-    def __init__(self, config: RunnerConfig, count: int) -> None:
-        self._config = config
-        self._children: list[BaseProcess] = []
-        self._starts = [0.0] * count  # When each missing child is due.
+    """`options` are the command's. With `recycle` off, `max_jobs` is for all children together."""
+
+    def __init__(
+        self,
+        launch: Launch,
+        options: dict[str, Any],
+        count: int,
+        *,
+        recycle: bool,
+        progress: Callable[[int, int], None] | None = None,
+    ) -> None:
+        self._launch = launch
+        self._options = options
+        self._wanted = count
+        self._max_jobs = None if recycle else options["max_jobs"]
+        self._progress = progress
+        self._events: queue.SimpleQueue[int] = queue.SimpleQueue()
+        self._children: list[Child] = []
+        self._runs = self._failed = 0  # Of the children that have ended.
+        self._ever_started = False
+        self._proven = False  # The last child to try could start. Otherwise one tries at a time.
+        self._start_at = 0.0
+        self._trial_wait = 0.0  # Above 0 while children can't start.
+        self._obstacle: str | None = None
+        self._kill_at = math.inf  # Finite once it is stopping.
+        self._status = 0
 
     @logs.in_background()
-    def run(self) -> None:
+    def run(self) -> int:
+        """Returns the command's exit status."""
         logs.show_by_default()
-        events = os_signals.listen_for(*serving.STOP_SIGNALS, signal.SIGCHLD)
-        while self._children or self._starts:
-            self._start_due()
-            if self._wait(events) in serving.STOP_SIGNALS:
-                self._stop(events)
-                return
-            self._bury()
+        try:
+            with os_signals.listening(self._events.put):
+                while self._wanted or self._children:
+                    self._step()
+        finally:
+            for child in self._children:
+                child.end()
+        return self._status
 
-    @staticmethod
-    def _wait(events: "queue.SimpleQueue[int]") -> int | None:
+    def _step(self) -> None:
+        self._start_missing()
+        began = time.monotonic()
         with suppress(queue.Empty):
-            return events.get(timeout=0.1)
-        return None
+            if number := self._events.get(timeout=_TICK_SECONDS):
+                self._stop(signal.Signals(number).name)
+        # Time for which this process was paused too is not held against a child.
+        waited = min(time.monotonic() - began, 2 * _TICK_SECONDS)
+        for child in self._children.copy():
+            self._watch(child, waited)
+        if os.getpid() == 1:
+            self._reap_orphans()
+        if self._progress and self._ever_started:
+            reports = [child.report for child in self._children if child.report]
+            runs, failed = sum(r.runs for r in reports), sum(r.failed for r in reports)
+            self._progress(self._runs + runs, self._failed + failed)
 
-    def _start_due(self) -> None:
-        for due in [due for due in self._starts if due <= time.monotonic()]:
-            self._starts.remove(due)
-            # A child must inherit no socket, and a log handler may have opened one since the last.
-            for connection in connections.all():
-                connection.close()
-                internals.close_pool(connection)
-            child = multiprocessing.get_context("fork").Process(
-                target=serving.serve, args=[self._config], kwargs={"supervisor": os.getpid()}
+    def _start_missing(self) -> None:
+        starting = [child for child in self._children if not child.report]
+        if len(self._children) >= self._wanted or time.monotonic() < self._start_at:
+            return
+        for _ in range(self._wanted - len(self._children) if self._proven else not starting):
+            options = self._options
+            if self._max_jobs:
+                options = {**options, "max_jobs": self._max_jobs - self._runs}
+            assignment = Assignment(options, not self._ever_started, bool(self._trial_wait))
+            try:
+                self._children.append(Child(self._launch, assignment, lambda: self._events.put(0)))
+            except OSError as error:
+                if not self._trial_wait:
+                    logger.error("No process could be started: %s", error)
+                self._could_not_start(1)
+                return
+
+    def _watch(self, child: Child, waited: float) -> None:
+        if child.report and not child.counted:
+            child.counted = self._ever_started = self._proven = True
+        child.silence += waited
+        if child.status is None and time.monotonic() < self._kill_at:
+            if not child.report or child.silence < child.report.lease * _STANDSTILL_LEASES:
+                return
+            child.print_stacks()
+            logger.error(
+                "Runner process %s stood still for half a lease, and is killed. If a handler has "
+                "to keep the GIL for that long, raise PORCH['LEASE'].",
+                child.pid,
             )
-            # Until the child has handlers of its own, a signal would kill it.
-            mask = signal.pthread_sigmask(signal.SIG_BLOCK, [*serving.STOP_SIGNALS, signal.SIGQUIT])
-            child.start()
-            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-            self._children.append(child)
+        child.end()
+        self._children.remove(child)
+        if child.report:
+            self._runs += child.report.runs
+            self._failed += child.report.failed
+        if self._kill_at == math.inf:
+            self._replace(child)
 
-    def _bury(self) -> None:
-        for child in [child for child in self._children if not child.is_alive()]:
-            self._children.remove(child)
-            if self._config.once and child.exitcode == serving.NOTHING_DUE:
-                continue
-            if child.exitcode == -signal.SIGALRM:
-                logger.error(
-                    "Runner process %s stood still for a whole lease, in the stacks above. If a "
-                    "handler has to keep the GIL for that long, raise PORCH['LEASE'].",
-                    child.pid,
-                )
-            if child.exitcode:
-                logger.error("Runner process %s died with status %s.", child.pid, child.exitcode)
-                self._starts.append(time.monotonic() + _RESTART_SECONDS)
-            else:
-                self._starts.append(0)
+    def _replace(self, child: Child) -> None:
+        if child.assignment.trial:
+            self._judge_trial(child)
+            return
+        if not child.report:
+            self._could_not_start(child.status or 1)
+            return
+        self._ever_started, self._proven = True, False
+        if child.status:
+            logger.error("Runner process %s died with status %s.", child.pid, child.status)
+        if child.report.completion == "drained" or self._runs >= (self._max_jobs or math.inf):
+            self._wanted -= 1
+        elif not child.report.completion:
+            wait = _HANDED_BACK_SECONDS if self._options["once"] else _RESTART_SECONDS
+            self._start_at = time.monotonic() + wait
 
-    def _stop(self, events: "queue.SimpleQueue[int]") -> None:
-        self._send(signal.SIGTERM)
-        deadline = time.monotonic() + conf.get().shutdown_grace + _KILL_AFTER_SECONDS
-        while any(child.is_alive() for child in self._children):
-            if self._wait(events) in serving.STOP_SIGNALS:
-                self._send(signal.SIGQUIT)
-                deadline = min(deadline, time.monotonic() + _KILL_AFTER_SECONDS)
-            if time.monotonic() > deadline:
-                self._send(signal.SIGKILL)
+    def _could_not_start(self, status: int) -> None:
+        """The child has said why. Trials find out quietly when that has been put right."""
+        self._proven = False
+        if status not in _KILLED and (self._options["once"] or not self._ever_started):
+            if status < 0:
+                logger.error("A runner process died with status %s as it started.", status)
+            self._status = max(status, 1)
+            self._stop("Another process could not start")
+            return
+        if not self._trial_wait:
+            message = "A runner process could not start (status %s). One will as soon as it can."
+            logger.error(message, status)
+        longest = 1 if self._options["reload"] else _LONGEST_TRIAL_WAIT
+        self._trial_wait = min(self._trial_wait * 2 or 1, longest)
+        self._start_at = time.monotonic() + self._trial_wait
 
-    def _send(self, number: int) -> None:
+    def _judge_trial(self, trial: Child) -> None:
+        if not trial.status:
+            self._trial_wait, self._obstacle = 0, None
+            return
+        if self._obstacle not in (None, trial.last_line):
+            logger.error("A runner process still can't start: %s", trial.last_line)
+        self._obstacle = trial.last_line
+        self._could_not_start(trial.status)
+
+    def _stop(self, reason: str) -> None:
+        """The second time, skip the wait for running jobs."""
+        again, grace, self._wanted = self._kill_at < math.inf, 0.0, 0
         for child in self._children:
-            if child.pid and child.is_alive():
-                os.kill(child.pid, number)
+            if again:
+                child.hurry()
+            else:
+                child.ask_to_stop(reason)
+                grace = max(grace, child.report.grace if child.report else 0)
+        self._kill_at = min(self._kill_at, time.monotonic() + grace + sessions.LEAVING_SECONDS)
+
+    def _reap_orphans(self) -> None:
+        """A container's first process inherits them, and each would keep its pid for ever."""
+        own = {child.pid for child in self._children}
+        with suppress(ChildProcessError):
+            while ended := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+                if ended.si_pid in own:
+                    return
+                os.waitpid(ended.si_pid, 0)

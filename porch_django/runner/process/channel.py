@@ -1,0 +1,101 @@
+"""What passes between a supervisor and its child, and the child's end of it.
+
+The child finds its assignment in its environment, and three pipes. It writes reports to one. The
+supervisor asks for a stop through the second, with the reason. The third, the lifeline, closes when
+the supervisor ends or will wait no longer. Unlike signals, pipes work everywhere and show a death.
+"""
+
+import faulthandler
+import json
+import os
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, Literal, NamedTuple
+
+from porch_django import conf
+from porch_django.runner.execution import forks
+from porch_django.runner.process import sessions
+
+if sys.platform == "win32":
+    from porch_django.runner.process import windows
+
+_VARIABLE = "PORCH_SUPERVISED"
+HAS_SESSIONS = all(hasattr(signal, name) for name in ("SIGKILL", "SIGQUIT", "SIGHUP"))
+
+# Why a runner ended, if its work was done: `--once` found nothing due, `--max-jobs` was reached, or
+# `--reload` saw a change.
+Completion = Literal["drained", "spent", "outdated"]
+
+
+class Assignment(NamedTuple):
+    options: dict[str, Any]  # Of the command.
+    first: bool  # No child has started before it.
+    trial: bool  # It only finds out whether a runner could start.
+
+
+class Report(NamedTuple):
+    """Sent ten times a second. It carries the child's settings, which may be newer."""
+
+    runs: int
+    failed: int
+    completion: Completion | None
+    lease: float
+    grace: float
+
+
+def environment(assignment: Assignment, pipes: list[int]) -> dict[str, str]:
+    if sys.platform == "win32":
+        pipes = [windows.share(pipe) for pipe in pipes]
+    return {_VARIABLE: json.dumps([assignment, pipes])}
+
+
+class Channel:
+    def __init__(self, assignment: Assignment, pipes: list[int]) -> None:
+        self.assignment = assignment
+        self._reports, self._stop, self._lifeline = pipes
+        for pipe in pipes:
+            os.set_inheritable(pipe, False)
+            forks.withhold(pipe)
+
+    @classmethod
+    def take(cls) -> "Channel | None":
+        """If a supervisor started this process. What a job starts in turn will not find it."""
+        if not (text := os.environ.pop(_VARIABLE, None)):
+            return None
+        assignment, pipes = json.loads(text)
+        if sys.platform == "win32":
+            pipes = [windows.open_shared(pipe) for pipe in pipes]
+        return cls(Assignment(*assignment), pipes)
+
+    def open(self, *, on_stop: Callable[[str], None], on_hurry: Callable[[], None]) -> None:
+        def listen() -> None:
+            on_stop(os.read(self._stop, 100).decode() or "The supervisor has gone")
+            os.read(self._lifeline, 1)
+            on_hurry()
+
+        threading.Thread(target=listen, name="porch-channel", daemon=True).start()
+        if sys.platform == "win32":
+            windows.end_subprocesses_with_this_one()
+        elif HAS_SESSIONS:
+            faulthandler.register(signal.SIGQUIT, file=2)
+            self._start_guard()
+
+    def _start_guard(self) -> None:
+        watched, held = os.pipe()
+        forks.withhold(held)
+        guard = subprocess.Popen(
+            [sys.executable, "-I", "-S", sessions.__file__, str(self._lifeline)],
+            stdin=watched,
+            pass_fds=[self._lifeline],
+        )
+        guard.returncode = 0  # It is meant to outlive this process, which Popen would warn of.
+        os.close(watched)
+
+    def report(self, runs: int, failed: int, completion: Completion | None = None) -> None:
+        report = Report(runs, failed, completion, conf.get().lease, conf.get().shutdown_grace)
+        with suppress(OSError):  # The supervisor has gone, which the lifeline tells.
+            os.write(self._reports, json.dumps(report).encode() + b"\n")
