@@ -37,7 +37,9 @@ PAGES = {
     "overview": "overview/",
     "jobs": "job/",
     "jobs, a deep page": "job/?p={deep_page}",
+    "jobs, the last page": "job/?p=999999999",
     "stuck": "job/?stuck=yes",
+    "stuck, the last page": "job/?stuck=yes&p=999999999",
     "stuck: failed": "job/?stuck=failed",
     "stuck: no runner": "job/?stuck=unserved",
     "stuck: waiting too long": "job/?stuck=overdue",
@@ -59,10 +61,9 @@ PAGES = {
     "schedules": "schedule/",
     "results": "keptresult/",
 }
-# These read every row, on request or after the page has opened. They are held to no limit.
+# These are held to no limit. The first has no link, and the second is offered as slow.
 UNBOUNDED = {
-    "overview, every count": "overview/?depth=count",
-    "count all of a queue": "job/?queue=mail&depth=count",
+    "stuck, a deep page": "job/?stuck=yes&p={deep_page}",
     "search all rows": "job/?q=nothing&depth=all",
 }
 

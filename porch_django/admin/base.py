@@ -14,7 +14,7 @@ from django.template.response import TemplateResponse
 from django.urls import URLPattern, path, reverse
 from django.utils.http import urlencode
 
-from porch_django.admin import paging
+from porch_django.admin.pagination import NewestFirstPaginator
 from porch_django.support import internals
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 else:
     _ModelAdmin = admin.ModelAdmin
 
-_PLAIN_COLUMNS = {
+_FILTERABLE_COLUMNS = {
     *("id", "pk", "kind", "queue", "state", "status", "priority", "attempts", "crashes"),
     *("result_id", "runner_id", "enqueued_at", "not_before", "started_at", "finished_at"),
 }
@@ -76,12 +76,15 @@ class PorchAdmin(_ModelAdmin):
 
 
 class ReadOnlyAdmin(PorchAdmin):
-    """Django's own forms and its delete action are shut. Changes go through the queue."""
+    """Django's own forms and its delete action are off. Changes go through `queue.lifecycle`."""
 
     change_list_template = "admin/porch/list.html"
+    list_max_show_all = 0
     list_per_page = 50
     ordering = ["-id"]
+    paginator = NewestFirstPaginator
     show_facets = admin.ShowFacets.NEVER
+    show_full_result_count = False
     sortable_by = ()
 
     def has_add_permission(self, request: HttpRequest) -> bool:
@@ -98,11 +101,11 @@ class ReadOnlyAdmin(PorchAdmin):
             return True
         # Django takes any column in the address, and `?payload__contains=` would spell out a
         # masked value. PostgreSQL refuses a NUL.
-        allowed = lookup.partition("__")[0] in _PLAIN_COLUMNS and "\0" not in value
+        allowed = lookup.partition("__")[0] in _FILTERABLE_COLUMNS and "\0" not in value
         return allowed and super().lookup_allowed(lookup, value, request)
 
-    def get_changelist(self, request: HttpRequest, **kwargs: Any) -> Any:
-        return internals.paged_by(paging.page_of, super().get_changelist(request, **kwargs))
+    def get_changelist_instance(self, request: HttpRequest) -> Any:
+        return internals.with_rows_by_id(super().get_changelist_instance(request))
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> Any:
         title = str(self.opts.verbose_name_plural).capitalize()

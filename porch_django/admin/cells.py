@@ -16,7 +16,7 @@ from porch_django.support import clock
 
 VALUE_CHARS = 10_000
 _ARGUMENTS_SHOWN = 200
-_LAST_STAMP = 253_370_764_800_000  # The year 9999, where datetime ends.
+_LAST_TIMESTAMP = 253_370_764_800_000  # The year 9999, where datetime ends.
 
 
 def local(stamp: int, pattern: str) -> str:
@@ -30,7 +30,7 @@ def when(stamp: object, now: int) -> str:
     if stamp is None:
         return "-"
     text = wording.relative(stamp, now)
-    if not (isinstance(stamp, int) and 0 <= stamp < _LAST_STAMP):
+    if not (isinstance(stamp, int) and 0 <= stamp < _LAST_TIMESTAMP):
         return text
     iso, exact = clock.to_datetime(stamp).isoformat(), local(stamp, "Y-m-d H:i:s T")
     return format_html('<time datetime="{}" title="{}">{}</time>', iso, exact, text)

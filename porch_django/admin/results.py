@@ -9,7 +9,7 @@ from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.utils.html import format_html
 from django.utils.translation import gettext_lazy as _
 
-from porch_django.admin import base, cells, filters
+from porch_django.admin import base, cells, filters, search_box
 from porch_django.db import dialects
 from porch_django.models import KeptResult
 from porch_django.monitoring import explanations, search, wording
@@ -22,7 +22,7 @@ class ResultAdmin(base.ReadOnlyAdmin):
     actions = None
     list_display = ["job", "outcome"]
     list_display_links = None
-    list_filter = ["status", filters.QueueFilter, filters.KindFilter, filters.DepthFilter]
+    list_filter = ["status", filters.QueueFilter, filters.KindFilter, search_box.DepthFilter]
     search_fields = ["kind"]  # Shows the box. `get_search_results` does the work.
     search_help_text = _("By result id, kind, arguments or error.")
 
@@ -42,7 +42,7 @@ class ResultAdmin(base.ReadOnlyAdmin):
             return queryset, False
         if (exact := queryset.filter(result_id=text)).exists():
             return exact, False
-        return filters.searched(request, queryset, text, Q()), False
+        return search_box.matches(request, queryset, text, Q()), False
 
     @admin.display(description=_("job"))
     def job(self, result: Any) -> str:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from django.db import OperationalError, transaction
 from django.db.backends.base.base import BaseDatabaseWrapper
-from django.db.models import Model, Q, QuerySet
+from django.db.models import Model, QuerySet
 
 from porch_django.db.rows import CLAIMED, INSERTED, JobRow, NewJob
 from porch_django.support import clock
@@ -175,10 +175,6 @@ class Dialect(ABC):
             update_fields=changed,
             unique_fields=[key] if names_key else None,
         )
-
-    def by_name(self, named: Q, *, alone: bool) -> Q:
-        """A test of jobs' queue and kind, in its quickest form. `alone`: with no test of state."""
-        return named
 
     # New jobs
 

@@ -9,21 +9,21 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from django.db.models import Count, Min, Q, QuerySet
-from django.db.models.functions import Greatest, Left
+from django.db.models.functions import Greatest
 
 from porch_django.db import dialects
 from porch_django.models import Job, KeptResult, State
 from porch_django.monitoring.diagnosis import STUCK, Diagnosis, Status, all_jobs
 from porch_django.queue.definitions import registry
 
-# Nearly every due or failed job is in the first range, which is already in order of queue and
-# kind. One query for all three would have to sort.
-_IN_LANE = Q(limit_id=0, not_before=0)
+# Three ranges of the claim index. Nearly every due or failed job is in the first, which is already
+# in order of queue and kind. One query for all three would have to sort.
+_READY = Q(limit_id=0, not_before=0)
 _TIMED = Q(limit_id=0, not_before__gt=0)
 _LIMITED = Q(limit_id__gt=0)
 
 _SAMPLED_RESULTS = 500
-QUICKLY_COUNTED = 50_000
+MANY_SCHEDULED = 50_000
 
 STAGES = ("due", "scheduled", "held", "running", "failed")
 
@@ -43,8 +43,7 @@ class Overview:
     stuck: dict[Status, Counter[tuple[str, str]]] = field(default_factory=dict)
     # For each runner's id, its jobs of each kind.
     claims: dict[int, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
-    # The stages that `take` left out, to be quick.
-    uncounted: list[str] = field(default_factory=list)
+    scheduled_counted: bool = True
     _queues: dict[str, QueueCounts] = field(default_factory=dict)
 
     @property
@@ -61,7 +60,7 @@ class Overview:
 
 
 def known_queues() -> set[str]:
-    """Those in use, though they may be empty now. Only its results tell of a task's queue."""
+    """Queues in use, even if empty. A task's queue is known only from its results."""
     results = KeptResult.objects.using(dialects.alias()).order_by("-pk")
     declared = (definition.options.queue for definition in registry.known().values())
     recent = results.values_list("queue", flat=True)[:_SAMPLED_RESULTS]
@@ -69,25 +68,24 @@ def known_queues() -> set[str]:
 
 
 def take(*, quick: bool = False) -> Overview:
-    """`quick` leaves out each stage that holds many jobs, so its time has a bound."""
+    """`quick` leaves scheduled jobs out if there are many. They are never stuck.
+
+    With them, MariaDB takes up to 1.1 s to count a million jobs.
+    """
     diagnosis = Diagnosis.take()
     found = Overview(diagnosis, {cause: Counter() for cause in STUCK})
     served = (name for runner in diagnosis.live for name in runner.queues or ["default"])
     for name in {*diagnosis.paused, *served, *known_queues()}:
         found.queue(name)
-    counters = {
-        "due": _count_due,
-        "scheduled": _count_scheduled,
-        "held": _count_held,
-        "failed": _count_failed,
-    }
-    for stage, count in counters.items():
-        if quick and all_jobs().filter(diagnosis.stages()[stage])[QUICKLY_COUNTED:].exists():
-            found.uncounted.append(stage)
-        else:
-            count(found)
-    _count_running(found)  # Never many: each runner holds at most its budget.
-    # Unary plus drops the lanes that count none.
+    for count in (_count_due, _count_held, _count_running, _count_failed):
+        count(found)
+    scheduled = all_jobs().filter(diagnosis.stages()["scheduled"])
+    if quick and scheduled[MANY_SCHEDULED:].exists():
+        found.scheduled_counted = False
+    else:
+        for name, jobs in _grouped(scheduled, "queue"):
+            found.queue(name).jobs["scheduled"] += jobs
+    # A counter's unary plus drops its zeros.
     found.stuck = {cause: +lanes for cause, lanes in found.stuck.items() if lanes.total()}
     return found
 
@@ -100,7 +98,7 @@ def _count_due(found: Overview) -> None:
     diagnosis = found.diagnosis
     late = Count("pk", filter=diagnosis.is_late())
     for due, since in (
-        (_IN_LANE, Min("due_at")),
+        (_READY, Min("due_at")),
         (_TIMED & Q(not_before__lte=diagnosis.now), Min(Greatest("due_at", "not_before"))),
     ):
         jobs = all_jobs().filter(due, state=State.WAITING)
@@ -116,13 +114,6 @@ def _count_due(found: Overview) -> None:
                 found.stuck[Status.OVERDUE][queue.name, kind] += overdue
             else:
                 found.stuck[Status.UNSERVED][queue.name, kind] += count
-
-
-def _count_scheduled(found: Overview) -> None:
-    jobs = all_jobs().filter(found.diagnosis.stages()["scheduled"])
-    # The whole name. MariaDB groups by this expression twice as fast as by the column.
-    for name, count in _grouped(jobs.annotate(name=Left("queue", 190)), "name"):
-        found.queue(name).jobs["scheduled"] += count
 
 
 def _count_held(found: Overview) -> None:
@@ -150,7 +141,7 @@ def _count_running(found: Overview) -> None:
 
 
 def _count_failed(found: Overview) -> None:
-    for part in (_IN_LANE, _TIMED, _LIMITED):
+    for part in (_READY, _TIMED, _LIMITED):
         jobs = all_jobs().filter(part, state=State.FAILED)
         for name, kind, count in _grouped(jobs, "queue", "kind"):
             queue = found.queue(name)

@@ -125,7 +125,7 @@ class Diagnosis:
             Status.PAUSED: stage["waiting"] & paused,
             Status.HELD: held & served,
             Status.SCHEDULED: stage["scheduled"] & ~paused,
-            # Only a runner lets a held job go.
+            # A held job needs a runner too, to release it.
             Status.UNSERVED: (due | held) & ~served,
             Status.OVERDUE: due & served & late,
             Status.DUE: due & served & ~late,

@@ -70,7 +70,7 @@ def examined(
 
 
 def masked_in_full(row: Job | KeptResult, head: str) -> Masked | None:
-    """To scrub a listed row's error takes all of its payload. None if the row has just gone."""
+    """Masking a row's error needs its whole payload, not just `head`. None if the row is gone."""
     if len(head) < HEAD_CHARS:
         return Masked(row.kind, head)
     rows = type(row).objects.using(dialects.alias()).filter(pk=row.pk)

@@ -20,8 +20,6 @@ from django.db.backends.base.base import BaseDatabaseWrapper
 from django.utils import autoreload
 from django.utils.functional import cached_property
 
-_LAST_PAGE = 10**9  # Keeps an offset within what databases take.
-
 
 def has_receivers(signal: Any) -> bool:
     """Far cheaper than sending to nobody."""
@@ -222,32 +220,12 @@ def wait_for_code_change() -> None:
         autoreload.get_reloader().run(threading.main_thread())
 
 
-def paged_by(fetch: Any, changelist: Any) -> Any:
-    """A `ChangeList` class whose paginator and rows come from `fetch`.
-
-    That takes the request, the matching rows, all rows, the page's slice, and whether a filter or
-    search is on. A page past the end shows the last, since a list shrinks while a person reads it.
-    """
-
-    def load(self: Any, request: Any, number: int) -> None:
-        self.page_num, size = number, self.list_per_page
-        part = slice((number - 1) * size, number * size)
-        narrowed = self.has_active_filters or bool(self.query)
-        self.paginator, self.result_list = fetch(
-            request, self.queryset, self.root_queryset, part, narrowed
-        )
-
-    def get_results(self: Any, request: Any) -> None:
-        load(self, request, min(max(self.page_num, 1), _LAST_PAGE))
-        while self.page_num > self.paginator.num_pages:
-            load(self, request, self.paginator.num_pages)
-        self.result_count = self.paginator.count
-        self.multi_page = self.paginator.num_pages > 1
-        self.show_admin_actions = True
-        self.can_show_all = self.show_full_result_count = False
-        self.full_result_count = None
-
-    return type(changelist.__name__, (changelist,), {"get_results": get_results})
+def with_rows_by_id(changelist: Any) -> Any:
+    """Make an admin list show its paginator's `ids_on`. Django skips it for a list of one page."""
+    number = changelist.page_num = changelist.paginator.validate_number(changelist.page_num)
+    rows = changelist.root_queryset.filter(pk__in=changelist.paginator.ids_on(number))
+    changelist.result_list = rows.order_by("-pk")
+    return changelist
 
 
 def connects_for_each_use(connection: Any) -> bool:

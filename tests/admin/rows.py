@@ -3,7 +3,7 @@
 import itertools
 
 from porch_django.db import dialects
-from porch_django.models import Heartbeat, Job, KeptResult, Limit, Pause
+from porch_django.models import Heartbeat, Job, KeptResult, Limit, Pause, Rollup
 from porch_django.queue import failures
 
 MINUTE = 60_000
@@ -48,6 +48,17 @@ def result(**columns):
     defaults = {"result_id": f"r{KeptResult.objects.count()}", "kind": "mail", "payload": "{}"}
     fixed = {"queue": "default", "priority": 0, "attempts": 0, "enqueued_at": 1, "finished_at": 9}
     return KeptResult.objects.create(**{**defaults, **fixed, "status": "succeeded", **columns})
+
+
+def rollup(kind):
+    Rollup.objects.create(minute=now() - MINUTE, kind=kind, succeeded=1200, total_seconds=60)
+
+
+def many(count, **columns):
+    """The ids of so many new jobs, newest first."""
+    columns = {"kind": "mail", "payload": "{}", **columns}
+    Job.objects.bulk_create(Job(**columns) for _ in range(count))
+    return list(Job.objects.order_by("-pk").values_list("pk", flat=True)[:count])
 
 
 def one_of_each():

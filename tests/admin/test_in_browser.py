@@ -86,13 +86,14 @@ def test_the_overview_refreshes_keeps_focus_and_owns_up_when_it_cannot(page):
 
 
 def test_counts_that_the_overview_opened_without_follow_at_once(page, monkeypatch):
-    monkeypatch.setattr(counts, "QUICKLY_COUNTED", 1)
-    rows.failed(), rows.failed()
+    monkeypatch.setattr(counts, "MANY_SCHEDULED", 1)
+    rows.many(2, not_before=2**60)
+    rows.failed()
     page.clock.install(time=0)
     page.clock.pause_at(60)
-    assert "not counted yet" in page.goto("/admin/porch/overview/").text()
+    assert "…</a>" in page.goto("/admin/porch/overview/").text()
     page.clock.run_for(1)
-    page.get_by_text("2 jobs are stuck.").wait_for()
+    page.get_by_role("link", name="2", exact=True).wait_for()
 
 
 def test_no_page_is_wider_than_a_phone(page):

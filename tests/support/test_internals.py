@@ -128,25 +128,21 @@ def test_a_model_can_stay_out_of_the_projects_registry():
     assert Unlisted not in apps.get_models()
 
 
-def test_a_change_list_takes_its_rows_from_elsewhere(rf, admin_user):
-    def fetch(request, matching, every, part, narrowed):
-        return Paginator(matching, 1), [every.count(), part, narrowed]
+def test_a_change_list_shows_the_rows_that_its_paginator_picks(rf, admin_user):
+    users = type(admin_user)
+    other = users.objects.create_user("other")
 
-    class Users(admin.ModelAdmin):
-        list_filter, list_per_page = ["is_staff"], 1
+    class Picking(Paginator):
+        def ids_on(self, number):
+            return [other.pk]
 
-        def get_changelist(self, request):
-            return internals.paged_by(fetch, super().get_changelist(request))
-
-    for name in "ab":
-        type(admin_user).objects.create_user(name)
-    request = rf.get("/", {"is_staff__exact": 0, "p": 2})
+    request = rf.get("/", {"p": 1})
     request.user = admin_user
-    listing = Users(type(admin_user), admin.site).get_changelist_instance(request)
-    assert (listing.result_count, listing.result_list) == (2, [3, slice(1, 2), True])
-    # Whatever Django's own `get_results` leaves for its templates, this one leaves too.
-    plain = admin.ModelAdmin(type(admin_user), admin.site).get_changelist_instance(request)
-    assert vars(listing).keys() == vars(plain).keys()
+    page = admin.ModelAdmin(users, admin.site)
+    page.paginator = Picking
+    listing = page.get_changelist_instance(request)
+    assert (len(listing.result_list), listing.page_num) == (2, 1)
+    assert list(internals.with_rows_by_id(listing).result_list) == [other]
 
 
 def test_a_task_result_reads_its_return_value_from_a_private_field(settings):

@@ -102,13 +102,13 @@ def newest(listing: actions.Listing, count: int) -> Q:
     return found
 
 
-def to_field(listing: actions.Listing) -> str:
-    """For a form. The steps between ids compress well: a million in a row take a few kilobytes."""
+def sign_listing(listing: actions.Listing) -> str:
+    """For a hidden field. The gaps between ids compress well: a run of a million is a few kB."""
     steps = {state: [b - a for a, b in pairwise([0, *ids])] for state, ids in listing.items()}
     return signing.dumps(steps, salt=_SALT, compress=True)
 
 
-def from_field(field: str) -> actions.Listing:
+def unsign_listing(field: str) -> actions.Listing:
     steps = signing.loads(field, salt=_SALT)
     return {state: list(accumulate(its)) for state, its in steps.items()}
 

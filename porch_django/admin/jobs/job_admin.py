@@ -12,7 +12,7 @@ from django.utils.html import format_html
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
-from porch_django.admin import base, cells, filters
+from porch_django.admin import base, cells, filters, search_box
 from porch_django.admin.jobs import job_actions
 from porch_django.admin.jobs.job_actions import CANCEL, DISCARD, RETRY, RUN_NOW
 from porch_django.models import Job
@@ -22,25 +22,25 @@ from porch_django.monitoring.explanations import Explanation
 from porch_django.queue.lifecycle import actions
 from porch_django.queue.masking import Masked
 
-_PAYLOAD_CHARS = 10**9
+_WHOLE_PAYLOAD_CHARS = 10**9
 _NAMED_BEFORE_DISCARDING = 10
 
 
 class JobAdmin(base.ReadOnlyAdmin):
     actions = ["retry", "run_now", "cancel", "discard"]
-    list_display = ["job", "standing"]
+    list_display = ["job", "status"]
     list_display_links = None
     list_filter = [
         filters.StuckFilter,
         filters.StateFilter,
         filters.QueueFilter,
         filters.KindFilter,
-        filters.DepthFilter,
+        search_box.DepthFilter,
     ]
     search_fields = ["kind"]  # Shows the box. `get_search_results` does the work.
     search_help_text = _("By id, kind, arguments or error. “#12” finds only that job.")
 
-    def has_steer_permission(self, request: HttpRequest) -> bool:
+    def has_act_permission(self, request: HttpRequest) -> bool:
         return base.may(request, RETRY.permission)
 
     def has_discard_permission(self, request: HttpRequest) -> bool:
@@ -58,7 +58,7 @@ class JobAdmin(base.ReadOnlyAdmin):
         pk = search.job_id(text)
         if pk is not None and text.startswith("#"):
             return queryset.filter(pk=pk), False
-        return filters.searched(request, queryset, text, Q() if pk is None else Q(pk=pk)), False
+        return search_box.matches(request, queryset, text, Q() if pk is None else Q(pk=pk)), False
 
     # Columns
 
@@ -75,7 +75,7 @@ class JobAdmin(base.ReadOnlyAdmin):
         )
 
     @admin.display(description=_("status"))
-    def standing(self, job: Job) -> str:
+    def status(self, job: Job) -> str:
         explanation = Explanation.of(job)
         return format_html(
             "{} {}{}{}",
@@ -87,15 +87,15 @@ class JobAdmin(base.ReadOnlyAdmin):
 
     # Actions
 
-    @admin.action(description=_("Retry selected jobs"), permissions=["steer"])
+    @admin.action(description=_("Retry selected jobs"), permissions=["act"])
     def retry(self, request: HttpRequest, jobs: QuerySet[Job]) -> None:
         RETRY.perform(request, jobs, request.GET.urlencode())
 
-    @admin.action(description=_("Run selected jobs now"), permissions=["steer"])
+    @admin.action(description=_("Run selected jobs now"), permissions=["act"])
     def run_now(self, request: HttpRequest, jobs: QuerySet[Job]) -> None:
         RUN_NOW.perform(request, jobs, request.GET.urlencode())
 
-    @admin.action(description=_("Cancel selected running jobs"), permissions=["steer"])
+    @admin.action(description=_("Cancel selected running jobs"), permissions=["act"])
     def cancel(self, request: HttpRequest, jobs: QuerySet[Job]) -> None:
         CANCEL.perform(request, jobs, request.GET.urlencode())
 
@@ -103,7 +103,7 @@ class JobAdmin(base.ReadOnlyAdmin):
     def discard(self, request: HttpRequest, jobs: QuerySet[Job]) -> HttpResponse | None:
         if answer := request.POST.get("asked"):
             try:
-                confirmed = job_actions.from_field(answer)
+                confirmed = job_actions.unsign_listing(answer)
             except BadSignature:
                 messages.error(request, _("That question is out of date. Choose the jobs again."))
             else:
@@ -113,8 +113,8 @@ class JobAdmin(base.ReadOnlyAdmin):
         if not (count := sum(map(len, asked.values()))):
             messages.warning(request, DISCARD.refusal)
             return None
-        doomed = jobs.filter(job_actions.newest(asked, _NAMED_BEFORE_DISCARDING))
-        named = [Explanation.of(job) for job in doomed.order_by("-pk")[:_NAMED_BEFORE_DISCARDING]]
+        newest = jobs.filter(job_actions.newest(asked, _NAMED_BEFORE_DISCARDING))
+        named = [Explanation.of(job) for job in newest.order_by("-pk")[:_NAMED_BEFORE_DISCARDING]]
         repeated = ("action", "select_across", ACTION_CHECKBOX_NAME)
         fields = [(name, value) for name in repeated for value in request.POST.getlist(name)]
         context = {
@@ -123,7 +123,7 @@ class JobAdmin(base.ReadOnlyAdmin):
             "count": count,
             "named": [(one.name, cells.code(one.call)) for one in named],
             "more": count - len(named),
-            "fields": [*fields, ("asked", job_actions.to_field(asked))],
+            "fields": [*fields, ("asked", job_actions.sign_listing(asked))],
         }
         return self.render(request, "discard", context)
 
@@ -135,7 +135,7 @@ class JobAdmin(base.ReadOnlyAdmin):
         base.require(self.has_view_permission(request))
         diagnosis = filters.diagnosis_of(request)
         one = all_jobs().filter(pk=search.job_id(object_id) or 0)
-        jobs = explanations.examined(one, diagnosis, _PAYLOAD_CHARS)
+        jobs = explanations.examined(one, diagnosis, _WHOLE_PAYLOAD_CHARS)
         kept_filters = QueryDict(request.GET.get("_changelist_filters", "")).urlencode()
         to_list = HttpResponseRedirect(f"{self.url('job_changelist')}?{kept_filters}".rstrip("?"))
         if request.method == "POST":

@@ -6,8 +6,8 @@ from porch_django.admin import cells
 from porch_django.monitoring import throughput
 
 _HEIGHT = 100
-_PITCH = 10
-_LEAST = 2  # One failure among a million successes must still show.
+_BAR_SPACING = 10
+_MIN_HEIGHT = 2  # One failure among a million successes must still show.
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,10 +39,10 @@ class Chart:
         for n, period in enumerate(periods):
             failed, succeeded = _height(period.failed, peak), _height(period.succeeded, peak)
             time, top = cells.local(period.start, "H:i"), _HEIGHT - failed - succeeded
-            bars.append(Bar(time, period, n * _PITCH + 1, top, failed, succeeded))
+            bars.append(Bar(time, period, n * _BAR_SPACING + 1, top, failed, succeeded))
         return cls(
             bars,
-            len(bars) * _PITCH,
+            len(bars) * _BAR_SPACING,
             peak,
             sum(period.succeeded for period in periods),
             sum(period.failed for period in periods),
@@ -55,4 +55,4 @@ class Chart:
 
 
 def _height(count: int, peak: int) -> int:
-    return count and max(count * (_HEIGHT - _LEAST) // peak, _LEAST)
+    return count and max(count * (_HEIGHT - _MIN_HEIGHT) // peak, _MIN_HEIGHT)

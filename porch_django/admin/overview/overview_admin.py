@@ -8,7 +8,7 @@ from django.db import models
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.utils.translation import gettext_lazy as _
 
-from porch_django.admin import base, cells, filters
+from porch_django.admin import base, cells
 from porch_django.admin.jobs import job_actions
 from porch_django.admin.overview.chart import Chart
 from porch_django.models import Heartbeat, Pause, State
@@ -44,7 +44,7 @@ class OverviewAdmin(base.SinglePageAdmin):
             self._act(request)
             return HttpResponseRedirect(request.get_full_path())
         refreshing = "Porch-Refresh" in request.headers
-        found = counts.take(quick=not (refreshing or filters.wants_full_count(request)))
+        found = counts.take(quick=not refreshing)
         now = found.diagnosis.now
         kinds = throughput.kinds(now - throughput.DAY_MS)
         context = {
@@ -56,8 +56,7 @@ class OverviewAdmin(base.SinglePageAdmin):
             "stuck_count": found.stuck_count,
             "causes": [_cause(cause, lanes) for cause, lanes in found.stuck.items()],
             "queues": [_queue(queue) for queue in found.queues],
-            "uncounted": {stage: explanations.LABELS[Status(stage)] for stage in found.uncounted},
-            "quickly_counted": counts.QUICKLY_COUNTED,
+            "scheduled_counted": found.scheduled_counted,
             "any_live": bool(found.diagnosis.live),
             "runners": [_runner(runner, found) for runner in found.diagnosis.runners],
             "charts": [
@@ -67,7 +66,7 @@ class OverviewAdmin(base.SinglePageAdmin):
             "kinds": [_kind(times) for times in kinds[:_KINDS_SHOWN]],
             "more_kinds": len(kinds[_KINDS_SHOWN:]),
         }
-        # A refresh gets no frame, which would use up messages meant for another tab.
+        # A refresh gets only the live part: a whole page would use up another tab's messages.
         template = "overview/live" if refreshing else "overview"
         return self.render(request, template, {**context, **(extra_context or {})})
 
@@ -78,9 +77,9 @@ class OverviewAdmin(base.SinglePageAdmin):
             if verb == "retry":
                 _retry_failed(request, queue, request.POST.get("kind", ""))
             elif verb == "pause":
-                _report(request, queue, actions.pause(queue), _("The queue “%s” is paused."))
+                _announce(request, queue, actions.pause(queue), _("The queue “%s” is paused."))
             elif verb == "resume":
-                _report(request, queue, actions.resume(queue), _("The queue “%s” is running."))
+                _announce(request, queue, actions.resume(queue), _("The queue “%s” is running."))
         except ValueError as error:
             messages.error(request, str(error))
 
@@ -92,7 +91,7 @@ def _retry_failed(request: HttpRequest, queue: str, kind: str) -> None:
     job_actions.RETRY.perform(request, jobs, f"state=failed&queue={queue}&kind={kind}")
 
 
-def _report(request: HttpRequest, queue: str, changed: bool, text: Any) -> None:
+def _announce(request: HttpRequest, queue: str, changed: bool, text: Any) -> None:
     queue = queue.strip().lower()
     if changed:
         base.log(request, Pause, queue, text % queue)

@@ -53,6 +53,6 @@
     }
 
     toggle.hidden = false;
-    // A page that left its slow counts out, to open sooner, gets them now.
+    // A page that opened without its count of scheduled jobs gets it at once.
     setTimeout(refresh, document.getElementById("porch-uncounted") ? 0 : PERIOD_MS);
 }

@@ -6,12 +6,11 @@ import json
 import pytest
 from django.core.management import call_command
 
-from porch_django.admin import filters
 from porch_django.db import dialects
 from porch_django.models import Job
 from porch_django.queue.lifecycle import actions
 from tests.admin import rows
-from tests.admin.test_actions import JOBS, confirm, select
+from tests.admin.jobs.test_actions import JOBS, confirm, select
 
 pytestmark = pytest.mark.django_db
 
@@ -98,51 +97,3 @@ def test_discarding_by_an_argument_takes_only_that_value(admin_client):
     question = admin_client.post(address, select("discard", doomed, select_across=1))
     confirm(admin_client, address, question)
     assert list(Job.objects.order_by("pk")) == spared
-
-
-@pytest.mark.parametrize(
-    ("typed", "wanted", "near"),
-    [
-        ("v=ab", "ab", ["abc", "AB", "ab c"]),
-        ('v="7"', "7", [7, "70"]),
-        ('v="Zoë Müller",', "Zoë Müller", ["Zoë", "Zoë Müller-Lee"]),
-        ("v=Zoe\u0308", "Zoë", ["Zoëy"]),
-        (r'v="a \"b\""', 'a "b"', ["a b"]),
-        ("v=true, v=true", True, ["true story", 1]),
-        ("v=", "", ["a", None]),
-    ],
-)
-def test_name_and_value_are_exact(listed, typed, wanted, near):
-    found, *_ = (rows.waiting(payload=json.dumps({"v": its})) for its in [wanted, *near])
-    assert listed(q=typed) == {found.pk}
-
-
-@pytest.mark.parametrize("typed", ["n = 7", "n =7"])
-def test_spaces_around_the_equals_sign_keep_it_exact(listed, typed):
-    found, _ = (rows.failed(payload=json.dumps({"n": n}), message="x = f(y=7)") for n in (7, 70))
-    assert listed(q=typed) == {found.pk}
-
-
-@pytest.mark.parametrize(
-    ("typed", "hidden"), [("2019", "it\u2019s"), ("tuple", {"$porch": "tuple", "value": []})]
-)
-def test_a_word_does_not_match_how_a_value_is_stored(listed, typed, hidden):
-    found, _ = (rows.waiting(payload=json.dumps({"v": its})) for its in (typed, hidden))
-    assert listed(q=typed) == {found.pk}
-
-
-def test_an_error_with_a_combining_accent_is_found_as_pasted(listed):
-    failed = rows.failed(message="no file Zoe\u0308.txt")
-    assert listed(q="Zoe\u0308.txt") == {failed.pk}
-
-
-def test_in_quotes_name_and_value_are_text(listed):
-    failed = rows.failed(message="got status=500 back")
-    assert listed(q='"status=500"') == {failed.pk}
-
-
-def test_a_search_with_too_many_matches_says_where_it_stopped(listed, read, monkeypatch):
-    monkeypatch.setattr(filters, "MOST_FOUND", 2)
-    _, *new = (rows.failed().pk for _ in range(3))
-    assert listed(q="route", depth="all") == set(new)
-    assert "stopped at the newest 2 matches" in read("job/", q="route", depth="all")

@@ -150,7 +150,7 @@ def attempts(db):
     KeptResult.objects.create(id=jobs["failed"].pk, priority=0, attempts=0, **TIMES)
     Schedule.objects.create(id=jobs["failed"].pk, kind="nightly", next_at=5)
     sure = {
-        "asked": job_actions.to_field(actions.listing(Job.objects.all(), actions.IDLE)),
+        "asked": job_actions.sign_listing(actions.listing(Job.objects.all(), actions.IDLE)),
         "post": "yes",
         "_selected_action": [job.pk for job in jobs.values()],
     }

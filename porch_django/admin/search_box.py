@@ -1,0 +1,48 @@
+"""The lists' search box: how many rows it reads, and how a page learns that it stopped short."""
+
+from itertools import islice
+from typing import Any
+
+from django.contrib import admin, messages
+from django.db.models import F, Q, QuerySet
+from django.http import HttpRequest
+
+from porch_django.db.expressions import id_in
+from porch_django.monitoring import search, wording
+
+SEARCHED_ROWS = 20_000
+MOST_FOUND = 50_000  # Their ids go into each query about them.
+
+
+class DepthFilter(admin.SimpleListFilter):
+    """Makes the admin accept `?depth=all`, which searches every row. It shows no choices."""
+
+    title = parameter_name = "depth"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
+        return []
+
+    def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
+        return queryset
+
+
+def matches(request: HttpRequest, rows: QuerySet[Any], text: str, exact: Q) -> QuerySet[Any]:
+    """Rows that hold the text, or match `exact`. No index helps, so the newest come first."""
+    try:
+        wanted = search.Search(text)
+    except ValueError as error:
+        messages.error(request, str(error))
+        return rows.none()
+    within = rows
+    if request.GET.get(DepthFilter.parameter_name) != "all":
+        # With filters, ordering by a sum keeps the planner in the index.
+        key = F("pk") if request.GET.keys() <= {"q", "p"} else F("pk") + 0
+        older = rows.order_by(key.desc()).values_list("pk", flat=True)[SEARCHED_ROWS:][:1]
+        for pk in older:
+            within = rows.filter(pk__gt=pk)
+            vars(request)["porch_searched_rows"] = wording.number(SEARCHED_ROWS)
+    ids = list(islice(wanted.ids(within), MOST_FOUND + 1))
+    if len(ids) > MOST_FOUND:
+        vars(request)["porch_most_found"] = wording.number(MOST_FOUND)
+    # The narrowing stays, for an action to see under lock that a job's text is still there.
+    return rows.filter(exact | (id_in(ids[:MOST_FOUND]) & wanted.narrowing()))
