@@ -11,7 +11,8 @@ from porch_django.db.expressions import id_in
 from porch_django.monitoring import search, wording
 
 SEARCHED_ROWS = 20_000
-MOST_FOUND = 50_000  # Their ids go into each query about them.
+MOST_FOUND = 5000  # Each match is checked in Python, and 10,000 take over a second.
+MOST_FOUND_IN_ALL = 50_000  # With `?depth=all`. Their ids go into each query about them.
 
 
 class DepthFilter(admin.SimpleListFilter):
@@ -33,16 +34,17 @@ def matches(request: HttpRequest, rows: QuerySet[Any], text: str, exact: Q) -> Q
     except ValueError as error:
         messages.error(request, str(error))
         return rows.none()
-    within = rows
+    within, most = rows, MOST_FOUND_IN_ALL
     if request.GET.get(DepthFilter.parameter_name) != "all":
+        most = MOST_FOUND
         # With filters, ordering by a sum keeps the planner in the index.
         key = F("pk") if request.GET.keys() <= {"q", "p"} else F("pk") + 0
         older = rows.order_by(key.desc()).values_list("pk", flat=True)[SEARCHED_ROWS:][:1]
         for pk in older:
             within = rows.filter(pk__gt=pk)
             vars(request)["porch_searched_rows"] = wording.number(SEARCHED_ROWS)
-    ids = list(islice(wanted.ids(within), MOST_FOUND + 1))
-    if len(ids) > MOST_FOUND:
-        vars(request)["porch_most_found"] = wording.number(MOST_FOUND)
+    ids = list(islice(wanted.ids(within), most + 1))
+    if len(ids) > most:
+        vars(request)["porch_most_found"] = wording.number(most)
     # The narrowing stays, for an action to see under lock that a job's text is still there.
-    return rows.filter(exact | (id_in(ids[:MOST_FOUND]) & wanted.narrowing()))
+    return rows.filter(exact | (id_in(ids[:most]) & wanted.narrowing()))

@@ -94,11 +94,14 @@ def test_in_quotes_name_and_value_are_text(listed):
     assert listed(q='"status=500"') == {failed.pk}
 
 
-def test_a_search_with_too_many_matches_says_where_it_stopped(listed, read, monkeypatch):
+@pytest.mark.parametrize(("query", "most"), [({}, 2), ({"depth": "all"}, 3)])
+def test_a_search_with_many_matches_says_where_it_stopped(listed, read, monkeypatch, query, most):
     monkeypatch.setattr(search_box, "MOST_FOUND", 2)
-    _, *new = (rows.failed().pk for _ in range(3))
-    assert listed(q="route", depth="all") == set(new)
-    assert "stopped at the newest 2 matches" in read("job/", q="route", depth="all")
+    monkeypatch.setattr(search_box, "MOST_FOUND_IN_ALL", 3)
+    ids = rows.many(4)
+    assert listed(q="mail", **query) == set(ids[:most])
+    assert f"stopped at the newest {most} matches" in (page := read("job/", q="mail", **query))
+    assert ("Search them all" in page) == (not query)
 
 
 def test_a_large_discard_spares_what_a_search_reaches_only_later(admin_client, monkeypatch):
