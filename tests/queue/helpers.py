@@ -1,5 +1,10 @@
+from django.db import OperationalError, connection
+
 from porch_django.db import dialects
+from porch_django.queue.attempts import Attempt
 from porch_django.queue.lifecycle.claim import Capacity, Dispatcher
+from porch_django.runner.execution import contexts
+from porch_django.runner.execution.executor import Executor
 
 
 def claim(count=1, runner_id=1):
@@ -10,3 +15,14 @@ def claim(count=1, runner_id=1):
         room = count - len(claims)
         claims += dispatcher.claim(db, Capacity(room, room))
     return claims
+
+
+def execute(held):
+    return contexts.new_base().run(Executor(Attempt(held)).run)
+
+
+def database_is_down():
+    def refuse(*args):
+        raise OperationalError("down")
+
+    return connection.execute_wrapper(refuse)

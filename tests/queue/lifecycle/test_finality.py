@@ -3,18 +3,14 @@
 import threading
 
 import pytest
-from django.db import OperationalError, connection
 
 from porch_django import signals
 from porch_django.db import dialects
 from porch_django.jobs import Cancelled, GiveUp, Snooze, job
 from porch_django.models import Job
-from porch_django.queue.attempts import Attempt
 from porch_django.queue.lifecycle import actions, finish, recover
-from porch_django.runner.execution import contexts
-from porch_django.runner.execution.executor import Executor
 from porch_django.testing import drain
-from tests.queue.helpers import claim
+from tests.queue.helpers import claim, database_is_down, execute
 from tests.task_backend import api, samples
 from tests.waiting import wait_for
 
@@ -38,10 +34,6 @@ def cancel():
     assert actions.cancel(Job.objects.all()) == 1
 
 
-def execute(held):
-    return contexts.new_base().run(Executor(Attempt(held)).run)
-
-
 def record(outcome):
     finish.record(dialects.current(), [outcome])
     return stored()
@@ -49,13 +41,6 @@ def record(outcome):
 
 def stored():
     return Job.objects.values_list("state", "attempts").get()
-
-
-def database_is_down():
-    def refuse(*args):
-        raise OperationalError("down")
-
-    return connection.execute_wrapper(refuse)
 
 
 def claim_failing(error=OSError, **options):

@@ -1,0 +1,155 @@
+"""What the manual says happens to a job, with no database. Time is counted in whole days."""
+
+from dataclasses import dataclass, replace
+
+MAX_ATTEMPTS = 3
+
+
+@dataclass
+class Job:
+    id: int
+    kind: str
+    number: int  # Its argument, which no other job has.
+    key: str | None  # Jobs with the same one are duplicates.
+    due_on: int | None  # None once it has come due.
+    state: str = "waiting"
+    attempts: int = 0
+    crashes: int = 0
+    crashes_alone: int = 0
+    cancelled: bool = False
+    runner_id: int | None = None
+    claim: int | None = None
+    alone: bool = False
+
+
+@dataclass
+class Run:
+    """What one run of a claim decided, for `Model.record`."""
+
+    claim: Job  # The job as it was when it was claimed.
+    ending: str  # "succeeded", "retry", "final", "snoozed" or "unstarted"
+
+
+class Model:
+    def __init__(self):
+        self.today = 0
+        self.jobs = {}
+        self.succeeded = []
+
+    def in_state(self, *states):
+        return [job for job in self.jobs.values() if job.state in states]
+
+    def held(self, claim):
+        """The job, if the claim on it still holds."""
+        job = self.jobs.get(claim.id)
+        return job if job and job.claim == claim.claim else None
+
+    def is_due(self, job):
+        return job.state == "waiting" and (job.due_on is None or job.due_on <= self.today)
+
+    # Producers
+
+    def enqueue(self, job_id, kind, number, key, days):
+        self.jobs[job_id] = Job(job_id, kind, number, key, self.today + days if days else None)
+
+    # Runners
+
+    def poll(self):
+        """The jobs that are due. They stay so even if the clock then goes back."""
+        due = [job for job in self.jobs.values() if self.is_due(job)]
+        for job in due:
+            job.due_on = None
+        return due
+
+    def claim(self, job_id, runner_id, token):
+        job = self.jobs[job_id]
+        job.state, job.runner_id, job.claim = "running", runner_id, token
+        return replace(job)
+
+    def merge(self, claims):
+        """The claims that are left. The newest duplicate takes the place of the first."""
+        left = list(claims)
+        for key in {claim.key for claim in claims} - {None}:
+            own = [c for c in claims if c.key == key and (j := self.held(c)) and not j.cancelled]
+            if not own:
+                continue
+            ids = [claim.id for claim in own] + [
+                job.id
+                for job in self.in_state("waiting")
+                if job.key == key and not job.cancelled and (self.is_due(job) or job.attempts)
+            ]
+            number = self.jobs[max(ids)].number
+            survivor = replace(own[0], id=max(ids), number=number)
+            for job_id in ids:
+                del self.jobs[job_id]
+            self.jobs[survivor.id] = replace(survivor)
+            left = [survivor if c is own[0] else c for c in left if c not in own[1:]]
+        return left
+
+    def start(self, claim):
+        if (job := self.held(claim)) and claim.crashes >= 2 and not claim.cancelled:
+            job.alone = True
+
+    def run(self, claim, handler_does, database_is_up):
+        """The run, and the `final` of each `job_failed` that it sends."""
+        if not claim.cancelled and handler_does in ("succeed", "snooze"):
+            return Run(claim, "succeeded" if handler_does == "succeed" else "snoozed"), []
+        job = self.held(claim)
+        cancelled = claim.cancelled or (database_is_up and job and job.cancelled)
+        final = bool(cancelled or handler_does == "give up" or claim.attempts + 1 >= MAX_ATTEMPTS)
+        known_lost = database_is_up and not job
+        return Run(claim, "final" if final else "retry"), [] if known_lost else [final]
+
+    def record(self, run):
+        if not (job := self.held(run.claim)):
+            return
+        if job.alone and run.ending != "unstarted":
+            job.crashes = job.crashes_alone = 0
+        if run.ending in ("retry", "final") and not run.claim.cancelled:
+            job.attempts += 1
+        if run.ending == "succeeded":
+            self.succeeded.append(self.jobs.pop(job.id))
+        elif run.ending == "final":
+            self._fail(job)
+        else:
+            self._put_back(job, days=0 if run.ending == "unstarted" or job.cancelled else 1)
+
+    def release(self, runner_id, crashed):
+        for job in self.in_state("running"):
+            if job.runner_id == runner_id:
+                job.crashes += crashed
+                job.crashes_alone += crashed and job.alone and not job.cancelled
+                if job.cancelled or job.crashes_alone == 2:
+                    self._fail(job)
+                else:
+                    self._put_back(job)
+
+    def _put_back(self, job, days=0):
+        job.state, job.runner_id, job.claim, job.alone = "waiting", None, None, False
+        job.due_on = self.today + days if days else None
+
+    def _fail(self, job):
+        """Every way of failing for good."""
+        self._put_back(job)
+        job.state, job.cancelled = "failed", False
+
+    # People. Each says whether it changed the job.
+
+    def cancel(self, job):
+        job.cancelled |= job.state == "running"
+        return job.state == "running"
+
+    def retry(self, job):
+        if idle := job.state != "running":
+            self.jobs[job.id] = Job(job.id, job.kind, job.number, job.key, due_on=None)
+        return idle
+
+    def run_now(self, job):
+        if waiting := job.state == "waiting":
+            job.due_on = None
+        return waiting
+
+    def discard(self, job):
+        if idle := job.state != "running":
+            del self.jobs[job.id]
+        return idle
