@@ -25,6 +25,7 @@ Lane = tuple[str, str]
 MAX_IDS = 500
 MAX_LANES = 200
 
+# Due, and held by no limit.
 READY = "state = 'waiting' AND limit_id = 0 AND not_before = 0"
 # The upper bound keeps out text, which SQLite lets a plain INSERT put in any column.
 SCHEDULED = f"state = 'waiting' AND limit_id = 0 AND not_before BETWEEN 1 AND {2**63 - 1}"
@@ -35,7 +36,7 @@ _MARKS = ", ".join(["%s"] * len(INSERTED))
 
 
 class Sql(str):
-    """An expression, where a value is expected."""
+    """Given to `update` as a value, it goes into the statement as SQL and not as a parameter."""
 
 
 class Survey(NamedTuple):
@@ -46,6 +47,7 @@ class Survey(NamedTuple):
 
 
 def listed(ids: Sequence[int]) -> str:
+    """For `IN (...)`. Anything but integers raises, so no text can reach the statement."""
     return ",".join(map(int.__repr__, ids))
 
 
@@ -58,6 +60,8 @@ def chunked(ids: Sequence[int]) -> Iterator[Sequence[int]]:
 
 
 class Dialect(ABC):
+    """One connection, and the SQL for its database. Callers name it `db`."""
+
     poll_interval = 5.0
     single_writer = False
     notifies = False  # Whether the server can pass a poke on to other hosts.
@@ -76,7 +80,7 @@ class Dialect(ABC):
     # Connections
 
     def control_options(self, options: dict[str, Any]) -> dict[str, Any]:
-        """`OPTIONS` for a connection that runs only porch's own statements."""
+        """`OPTIONS` for a control connection: a runner's own, on which no handler runs."""
         return options
 
     def prepare_control(self) -> None:  # noqa: B027 (optional)
@@ -199,7 +203,7 @@ class Dialect(ABC):
     def survey(self) -> Survey:
         """Everything that a runner needs to know to act, in one statement.
 
-        Lanes are found by hopping along the index. DISTINCT would read every due row.
+        Each lane is found by one index seek past the last. DISTINCT would read every due row.
         """
         first = f"SELECT id FROM {self.by_claim} WHERE {READY}"
         rows = self.rows(f"""
@@ -221,6 +225,7 @@ class Dialect(ABC):
         return Survey(now, next_due, next_review, [row[3:] for row in rows if row[3] is not None])
 
     def outlook(self) -> str:
+        """The columns for the three times of a `Survey`."""
         return f"""{self.clock()},
             (SELECT not_before FROM {self.by_claim} WHERE {SCHEDULED} ORDER BY not_before LIMIT 1),
             (SELECT MIN(review_at) FROM wf_limits)"""
@@ -229,7 +234,7 @@ class Dialect(ABC):
         return f"NOT EXISTS (SELECT 1 FROM wf_pauses WHERE wf_pauses.queue = LOWER({queue}))"
 
     def lanes(self, limit_id: int) -> Iterator[Lane]:
-        """The lanes that a limit holds, or with 0 those that none does. One query a hop."""
+        """The lanes that a limit holds, or with 0 those that none does. One query each."""
         due = f"state = 'waiting' AND limit_id = {limit_id:d} AND not_before = 0"
         first = f"SELECT queue, kind FROM {self.by_claim} WHERE {due}"
         found = self.rows(f"{first} ORDER BY queue, kind LIMIT 1")
@@ -241,7 +246,7 @@ class Dialect(ABC):
             ) or self.rows(f"{first} AND queue > %s ORDER BY queue, kind LIMIT 1", (queue,))
 
     def lane_head(self, columns: str, count: int, where: str = "TRUE") -> str:
-        """Takes the queue and the kind as parameters."""
+        """A SELECT of the first jobs of a lane. Its parameters are the queue and the kind."""
         return (
             f"SELECT {columns} FROM {self.by_claim} WHERE {READY} AND queue = %s AND kind = %s "
             f"AND {where} {IN_ORDER} LIMIT {count:d}"

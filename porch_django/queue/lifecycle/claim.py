@@ -24,7 +24,10 @@ _UNKNOWN_KINDS_LOGGED = 1000
 
 @dataclass(frozen=True, slots=True)
 class Capacity:
-    """How much a runner can take: at most `jobs`, and only while some thread `time` is left."""
+    """How much a runner can take: at most `jobs`, and only while some thread `time` is left.
+
+    A job uses up its `cost` of that time, so many quick jobs fit where one slow job does.
+    """
 
     jobs: int
     time: int = 1
@@ -35,6 +38,7 @@ class Capacity:
         return self.jobs > 0 and (self.time > 0 or bool(self.async_jobs))
 
     def fits(self, definition: Definition) -> int:
+        """How many jobs of this kind there is room for."""
         if definition.is_async and self.async_jobs is not None:
             return min(self.jobs, self.async_jobs)
         return max(min(self.jobs, -(-self.time // self.cost(definition))), 0)
@@ -61,7 +65,7 @@ class Poll(NamedTuple):
 
 
 class Dispatcher:
-    """Knows which lanes had due jobs at the last poll, and claims from them until they run dry."""
+    """Knows which lanes had due jobs at the last poll, and claims from them until each is empty."""
 
     def __init__(
         self,

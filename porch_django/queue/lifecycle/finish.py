@@ -59,7 +59,7 @@ def log_refusal(claims: Sequence[Claim], count: int = 1) -> None:
     logger.warning("Refused the late outcome of %s: this runner's claim no longer holds.", which)
 
 
-# Each of these takes outcomes that share a token, and returns how many of the claims still held.
+# The writers. Each takes outcomes that share a token, and returns how many claims still held.
 
 
 def succeed(db: Dialect, batch: Sequence[Outcome]) -> int:
@@ -93,6 +93,7 @@ def _fail_attempts(db: Dialect, batch: Sequence[Outcome]) -> int:
 
 
 def _hand_back(db: Dialect, batch: Sequence[Outcome]) -> int:
+    """Jobs that snoozed or never started wait again, with no attempt spent."""
     ids, token = [outcome.claim.id for outcome in batch], batch[0].claim.token
     with db.writing(impatient=True):
         if batch[0].ending is Ending.SNOOZED:
@@ -174,7 +175,7 @@ def fail(
 
 
 def fail_cancelled(db: Dialect, job: Job) -> None:
-    """End a job that was cancelled, where it would otherwise have run again."""
+    """End a cancelled job whose runner has left, and so can't end it."""
     fail(db, job, Failure.of(failures.Cancelled()), None, spend=False)
 
 

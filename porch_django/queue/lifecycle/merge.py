@@ -48,7 +48,7 @@ def merge_duplicates(db: Dialect, claims: list[Claim]) -> list[Claim]:
 
 
 def _lock_waiting(db: Dialect, keys: Collection[str]) -> dict[str, list[int]]:
-    """Those that are due, and those that wait to retry, which would bring back old arguments."""
+    """Duplicates' ids by key: those due, and retries, which would later run with old arguments."""
     found = defaultdict(list)
     for key, job_id in db.rows(
         f"SELECT unique_key, id FROM {db.by_unique_key} "

@@ -25,7 +25,7 @@ class Departure:
 
     crashed: bool
     timed_out: Collection[int] = ()  # Jobs that it ended its process to stop.
-    delay: float | None = None  # How long their code may yet run.
+    delay: float | None = None  # Seconds until the jobs are due, as their threads may run on.
 
 
 CRASH = Departure(crashed=True)
