@@ -42,7 +42,7 @@ if database["ENGINE"] == "django.db.backends.sqlite3":
 DATABASES = {"default": database}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
-CACHES = {"default": {"BACKEND": "porch_django.cache.FifoCache"}}
+CACHES = {"default": {"BACKEND": "porch_django.cache.SharedCache"}}
 TASKS = {
     "default": {
         "BACKEND": "porch_django.task_backend.TaskBackend",

@@ -18,6 +18,7 @@ class PorchConfig(AppConfig):
 
     def ready(self) -> None:
         import_module("porch_django.checks")
+        import_module("porch_django.cache.shared.setup").connect(self)
         registry = import_module("porch_django.queue.definitions.registry")
         registry.finders[TASK_PREFIX] = _find_task
         autodiscover_modules("jobs", "flags")

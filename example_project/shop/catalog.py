@@ -1,14 +1,24 @@
+from typing import Any
+
 from django.core.cache import cache
+from django.db import transaction
+from django.db.models.signals import post_delete, post_save
+from django.dispatch import receiver
 
 from example_project.shop.models import Product
 
-# Each worker has its own cache and a delete would reach only one, so entries are short-lived.
-_SECONDS = 30
+_KEY = "products"
 
 
 def products() -> list[Product]:
     """For display only. An order reads its price from the database."""
-    return cache.get_or_set("products", _load, _SECONDS) or []
+    return cache.get_or_set(_KEY, _load) or []
+
+
+@receiver([post_save, post_delete], sender=Product)
+def _forget(**kwargs: Any) -> None:
+    # After the commit: until then, another worker would load the old rows again.
+    transaction.on_commit(lambda: cache.delete(_KEY))
 
 
 def _load() -> list[Product]:

@@ -6,7 +6,8 @@ from django.conf import settings
 from django.core import checks
 from django.utils.module_loading import import_string
 
-_FIFO_CACHE = "porch_django.cache.backend.FifoCache"
+_FIFO_CACHE = "porch_django.cache.fifo.FifoCache"
+_SHARED_CACHE = "porch_django.cache.shared.backend.SharedCache"
 _CACHED_SESSIONS = {
     "django.contrib.sessions.backends.cache.SessionStore",
     "django.contrib.sessions.backends.cached_db.SessionStore",
@@ -22,7 +23,7 @@ def check_per_process_use(**kwargs: Any) -> list[checks.CheckMessage]:
             checks.Error(
                 f"Sessions are kept in the cache {alias!r}, a FifoCache. Each process has its own "
                 "entries, so a user who logs out stays logged in on the other processes.",
-                hint="Point SESSION_CACHE_ALIAS at a cache that every process shares, or set "
+                hint="Point SESSION_CACHE_ALIAS at a porch_django.cache.SharedCache, or set "
                 'SESSION_ENGINE to "django.contrib.sessions.backends.db".',
                 id="porch.E201",
             )
@@ -34,12 +35,16 @@ def check_per_process_use(**kwargs: Any) -> list[checks.CheckMessage]:
             checks.Error(
                 f"django-axes counts failed logins in the cache {alias!r}, a FifoCache. Each "
                 "process has its own entries, so a lockout holds in one process only.",
-                hint="Point AXES_CACHE at a cache that every process shares, or set "
+                hint="Point AXES_CACHE at a porch_django.cache.SharedCache, or set "
                 'AXES_HANDLER to "axes.handlers.database.AxesDatabaseHandler".',
                 id="porch.E202",
             )
         )
     return errors
+
+
+def is_shared(alias: str) -> bool:
+    return _SHARED_CACHE in _ancestry(settings.CACHES[alias].get("BACKEND", ""))
 
 
 def _is_fifo(alias: str) -> bool:

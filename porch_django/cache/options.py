@@ -1,31 +1,44 @@
 """Reads one entry of the `CACHES` setting. Django itself would swap a bad value for a default."""
 
 import difflib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from typing import Any
 
+from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 
 from porch_django.support import numbers
 
-_LIMITS = {"MAX_ENTRIES": 10_000, "MAX_BYTES": 64 * 2**20}
+_LIMITS = ("MAX_ENTRIES", "MAX_BYTES")
 
 
-def limits(params: Mapping[str, Any]) -> tuple[int, int]:
-    """The most entries and the most bytes."""
-    options = params.get("OPTIONS", {})
+def limits(
+    params: Mapping[str, Any], defaults: tuple[int, int], others: Sequence[str] = ()
+) -> tuple[int, int]:
+    """The most entries and the most bytes. `others` are the backend's further options."""
+    options, known = params.get("OPTIONS", {}), (*_LIMITS, *others)
     if not isinstance(options, dict):
         raise _refusal(f"OPTIONS is {options!r}", 'Use a dict, such as {"MAX_ENTRIES": 1000}.')
-    for name in _LIMITS:
+    for name in known:
         if name in params:
             raise _refusal(f"{name} stands beside OPTIONS", "Move it into OPTIONS.")
-    found = _LIMITS.copy()
-    for name, value in options.items():
-        if name not in _LIMITS:
-            raise _refusal(f"OPTIONS has no key {name!r}", _hint(name))
-        found[name] = value if type(value) is int and value > 0 else _count(name, value)
-    return found["MAX_ENTRIES"], found["MAX_BYTES"]
+    for name in options:
+        if name not in known:
+            raise _refusal(f"OPTIONS has no key {name!r}", _hint(name, known))
+    entries, size = (
+        _count(name, options[name]) if name in options else default
+        for name, default in zip(_LIMITS, defaults, strict=True)
+    )
+    return entries, size
+
+
+def database(params: Mapping[str, Any]) -> str | None:
+    alias: str | None = params.get("OPTIONS", {}).get("DATABASE")
+    if alias is not None and alias not in (aliases := list(settings.DATABASES)):
+        fix = f"Use an alias from DATABASES: {', '.join(map(repr, aliases))}."
+        raise _refusal(f"OPTIONS['DATABASE'] is {alias!r}", fix)
+    return alias
 
 
 def default_timeout(params: Mapping[str, Any]) -> float | None:
@@ -52,13 +65,13 @@ def _count(name: str, value: object) -> int:
         ) from None
 
 
-def _hint(name: object) -> str:
+def _hint(name: object, known: Sequence[str]) -> str:
     name = str(name).strip().upper()
     if name == "CULL_FREQUENCY":
-        return "Remove it: this cache evicts only as many entries as it must."
-    close = difflib.get_close_matches(name, _LIMITS, n=1)
-    return f"Did you mean {close[0]!r}?" if close else f"Use {' or '.join(_LIMITS)}."
+        return "Remove it: this cache evicts its oldest entries, a few at a time."
+    close = difflib.get_close_matches(name, known, n=1)
+    return f"Did you mean {close[0]!r}?" if close else f"Use {' or '.join(known)}."
 
 
 def _refusal(problem: str, fix: str) -> ImproperlyConfigured:
-    return ImproperlyConfigured(f"In CACHES, a FifoCache's {problem}. {fix}")
+    return ImproperlyConfigured(f"In CACHES, {problem}. {fix}")

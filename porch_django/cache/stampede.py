@@ -1,8 +1,9 @@
 """Stampede protection: the first caller to miss a key computes it, and the others wait for that.
 
 Nothing here knows where entries are kept. A backend has one `Computations` for each set of
-entries. It calls `detach` whenever a key is written or deleted, and stores a computed entry only
-while `is_attached` holds, with no write able to come between that test and the storing.
+entries. `FifoCache` calls `detach` whenever a key is written or deleted, and stores a computed
+entry only while `is_attached` holds, with no write able to come between that test and the storing.
+`SharedCache` can't see other processes' writes, so its keys name a reservation in the table.
 """
 
 import asyncio
@@ -12,17 +13,18 @@ from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from contextvars import ContextVar
+from typing import Any, Generic, TypeVar, cast
 from weakref import WeakSet
 
-from porch_django.cache.entries import Entry
 from porch_django.support.threads import at_fork
 
 # Seconds after which a waiter computes for itself. The leader may be stuck on something that the
 # waiter holds and that cannot be seen from here, such as a row lock.
 MAX_WAIT = 30.0
 
+E = TypeVar("E", bound=tuple[Any, ...])  # An entry, in its backend's form.
 # What waiters receive: the entry, or None if the computation raised or was cancelled.
-Outcome = Future[Entry | None]
+Outcome = Future[Any]
 
 
 class Computation:
@@ -45,7 +47,7 @@ class Computation:
         return any(other.depends_on_caller(blocking) for other in self.waited_for if not other.done)
 
 
-class Computations:
+class Computations(Generic[E]):
     """The computations under way for one set of entries."""
 
     __slots__ = ("__weakref__", "attached")
@@ -67,14 +69,14 @@ class Computations:
     def is_attached(self, computation: Computation) -> bool:
         return computation in self.attached.get(computation.key, ())
 
-    def run(self, key: str, compute: Callable[[Computation], Entry], *, wait: bool) -> Entry:
+    def run(self, key: str, compute: Callable[[Computation], E], *, wait: bool) -> E:
         """The entry from `compute` or, with `wait`, from the key's leader if it has one."""
         mine, deadline = Computation(key), time.monotonic() + MAX_WAIT
         while joined := self._join(mine, wait, blocking=True):
             leader, outcome = joined
             with suppress(TimeoutError):
                 if entry := outcome.result(deadline - time.monotonic()):
-                    return entry
+                    return cast(E, entry)
             wait = _may_wait_again(leader, deadline)
         entry, token = None, _enclosing.set((*_enclosing.get(), mine))
         try:
@@ -85,15 +87,15 @@ class Computations:
             _enclosing.reset(token)
 
     async def arun(
-        self, key: str, compute: Callable[[Computation], Awaitable[Entry]], *, wait: bool
-    ) -> Entry:
+        self, key: str, compute: Callable[[Computation], Awaitable[E]], *, wait: bool
+    ) -> E:
         mine, deadline = Computation(key), time.monotonic() + MAX_WAIT
         while joined := self._join(mine, wait, blocking=False):
             leader, outcome = joined
             with suppress(TimeoutError):
                 async with asyncio.timeout(deadline - time.monotonic()):
                     if entry := await asyncio.wrap_future(outcome):
-                        return entry
+                        return cast(E, entry)
             wait = _may_wait_again(leader, deadline)
         entry, token = None, _enclosing.set((*_enclosing.get(), mine))
         try:
@@ -124,7 +126,7 @@ class Computations:
                 leader.outcome.set_running_or_notify_cancel()  # So no waiter cancels it for all.
             return leader, leader.outcome
 
-    def _finish(self, computation: Computation, entry: Entry | None) -> None:
+    def _finish(self, computation: Computation, entry: E | None) -> None:
         with _lock:
             computation.done = True
             attached = self.attached.get(computation.key, {})
@@ -142,7 +144,7 @@ def _may_wait_again(leader: Computation, deadline: float) -> bool:
 
 # Reentrant, because the garbage collector may finish an abandoned coroutine at any moment.
 _lock = threading.RLock()
-_instances: WeakSet[Computations] = WeakSet()
+_instances: WeakSet[Computations[Any]] = WeakSet()
 # The computations that the running code is part of. It follows tasks and `sync_to_async`.
 _enclosing: ContextVar[tuple[Computation, ...]] = ContextVar("porch_computations", default=())
 

@@ -2,8 +2,8 @@
 
 import threading
 from collections import OrderedDict
-from typing import TypedDict
 
+from porch_django.cache.base import Stats
 from porch_django.cache.entries import Entry
 from porch_django.cache.stampede import Computation, Computations
 from porch_django.support.threads import at_fork
@@ -13,14 +13,6 @@ _lock = threading.RLock()
 
 # A fork waits for the write in progress, so the child gets whole stores and a free lock.
 at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
-
-
-class Stats(TypedDict):
-    hits: int
-    misses: int
-    evictions: int
-    entries: int
-    bytes: int
 
 
 class Store:
@@ -33,7 +25,7 @@ class Store:
 
     def __init__(self) -> None:
         self.entries: OrderedDict[str, Entry] = OrderedDict()
-        self.computations = Computations()
+        self.computations = Computations[Entry]()
         self.bytes = self.hits = self.misses = self.evictions = 0
 
     def find(self, key: str, now_ms: float) -> Entry | None:

@@ -7,6 +7,7 @@ freely elsewhere: every third-party backend depends on it too.
 import functools
 import os
 import re
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -17,6 +18,7 @@ from django.apps.registry import Apps
 from django.core.management import get_commands
 from django.db import connections
 from django.db.backends.base.base import BaseDatabaseWrapper
+from django.db.utils import load_backend
 from django.utils import autoreload
 from django.utils.functional import cached_property
 
@@ -163,6 +165,48 @@ def break_transaction(connection: Any) -> None:
 def new_connection(alias: str) -> BaseDatabaseWrapper:
     """One that belongs to no thread yet."""
     return connections.create_connection(alias)
+
+
+def own_connection(alias: str, changes: dict[str, Any]) -> BaseDatabaseWrapper:
+    """An open one in autocommit, with changed settings, that any thread may use in any test."""
+    settings = {**database_settings(alias), **changes, "AUTOCOMMIT": True}
+    connection: Any = load_backend(settings["ENGINE"]).DatabaseWrapper(settings, alias)
+    connection.inc_thread_sharing()
+    connection.ensure_connection = lambda: None  # Where test runners forbid queries.
+    with connection.wrap_database_errors:
+        connection.connect()
+    opened: BaseDatabaseWrapper = connection
+    return opened
+
+
+def is_testing() -> bool:
+    """Whether a test runner has called `setup_test_environment`."""
+    utils = sys.modules.get("django.test.utils")
+    return hasattr(getattr(utils, "_TestState", None), "saved_data")
+
+
+def watch_test_database(
+    connection: Any, before_copy: Callable[[], object], before_drop: Callable[[str], object]
+) -> None:
+    """Call back before a test runner clones the database, and before it drops one by name."""
+    creation = connection.creation
+
+    def clone(*args: Any, **kwargs: Any) -> None:
+        before_copy()
+        type(creation)._clone_test_db(creation, *args, **kwargs)
+
+    def destroy(name: str, *args: Any, **kwargs: Any) -> None:
+        before_drop(name)
+        type(creation)._destroy_test_db(creation, name, *args, **kwargs)
+
+    creation._clone_test_db, creation._destroy_test_db = clone, destroy
+
+
+def has_migrations(app_label: str) -> bool:
+    """False where settings turn them off, as tests often do."""
+    from django.db.migrations.loader import MigrationLoader  # noqa: PLC0415
+
+    return MigrationLoader.migrations_module(app_label)[0] is not None
 
 
 def database_settings(alias: str) -> Any:

@@ -4,8 +4,9 @@ import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import TypeVar
+from typing import Any, TypeVar
 
+from django.core.exceptions import SynchronousOnlyOperation
 from django.db import connections
 
 T = TypeVar("T")
@@ -28,6 +29,14 @@ def in_thread(work: Callable[[], T]) -> Future[T]:
     # A daemon: no driver's call can be interrupted, and one that hangs must not keep the process.
     threading.Thread(target=run, name="porch-query", daemon=True).start()
     return future
+
+
+def outside_event_loop(work: Callable[..., T], *args: Any) -> T:
+    """Call it here or, if Django refuses that in an event loop, wait for it on a thread."""
+    try:
+        return work(*args)
+    except SynchronousOnlyOperation:
+        return in_thread(lambda: work(*args)).result()
 
 
 def at_fork(**hooks: Callable[[], object]) -> None:

@@ -11,12 +11,11 @@ from asgiref.sync import async_to_sync
 from django.contrib.auth.models import Group
 from django.core.cache import CacheKeyWarning, caches
 from django.core.cache.backends.locmem import LocMemCache
+from django.core.exceptions import SynchronousOnlyOperation
 from django.http import HttpResponse
 from django.template import Context, Template
 from django.utils.safestring import mark_safe
 from django.views.decorators.cache import cache_page
-
-from porch_django.cache import FifoCache
 
 SCRIPT = [
     ("get", "a", "fallback"),
@@ -94,9 +93,41 @@ def test_incr_keeps_the_expiry_and_the_place(make, at):
 
 
 @pytest.mark.parametrize("text", ["plain " * 9, "é" * 9, mark_safe("<b>")])
+@pytest.mark.only("fifo")
 def test_text_is_stored_as_it_is(cache, text):
     cache.set("k", text)
     assert cache.get("k") is text
+
+
+@pytest.mark.parametrize(
+    "value", ["", "é\0\ud800%s", mark_safe("<b>"), b"\0\xff'\\", True, -5, -(2**63), 10**30, 1.5]
+)
+def test_a_value_comes_back_with_its_type(cache, value):
+    cache.set("k", value)
+    assert (cache.get("k"), type(cache.get("k"))) == (value, type(value))
+
+
+@pytest.mark.parametrize("start", [0, -7, 2**61, -(2**61), 2**63 - 1, 0.5, True])
+@pytest.mark.parametrize("delta", [0, -1, 2**61, -(2**61), 2**64, 0.25])
+def test_incr_adds_as_python_does(cache, start, delta):
+    cache.set("k", start)
+    assert repr([cache.incr("k", delta), cache.get("k")]) == repr([start + delta] * 2)
+
+
+def test_incr_version_replaces_what_the_new_version_held(cache):
+    cache.set("k", "moved")
+    cache.set("k", "replaced", version=2)
+    assert [cache.incr_version("k"), cache.incr_version("k", 0, 2)] == [2, 2]
+    with pytest.raises(ValueError, match="not found"):
+        cache.incr_version("k")
+    assert (cache.get("k"), cache.get("k", version=2)) == (None, "moved")
+
+
+@pytest.mark.filterwarnings("ignore::django.core.cache.CacheKeyWarning")
+def test_long_and_odd_keys_stay_apart(cache):
+    keys = ["k" * 100_000 + "a", "k" * 100_000 + "b", "k", "K", "k ", "k\0", "\ud800", "'%s", ""]
+    entries = {key: number for number, key in enumerate(keys)}
+    assert (cache.set_many(entries), cache.get_many(keys)) == ([], entries)
 
 
 class Label(str):
@@ -121,6 +152,13 @@ def test_a_value_that_cannot_be_pickled_keeps_the_old_one(cache):
 
 
 @pytest.mark.django_db
+def test_keys_that_need_the_database_are_not_silently_dropped(cache):
+    keys = (f"k{Group.objects.count()}" for _ in range(1))
+    with pytest.raises(SynchronousOnlyOperation):
+        asyncio.run(cache.aget_many(keys))
+
+
+@pytest.mark.django_db
 def test_async_forms_can_store_a_queryset(cache):
     group = Group.objects.create(name="staff")
 
@@ -134,6 +172,7 @@ def test_async_forms_can_store_a_queryset(cache):
     assert [list(cache.get(key)) for key in "abcd"] == [[group]] * 4
 
 
+@pytest.mark.only("fifo")
 def test_async_forms_with_plain_keys_stay_in_the_event_loop(cache):
     threads = set()
 
@@ -146,13 +185,13 @@ def test_async_forms_with_plain_keys_stay_in_the_event_loop(cache):
     assert threads == {threading.current_thread()}
 
 
-def test_entries_are_shared_by_location_and_parted_by_prefix_and_version(make):
+def test_entries_are_shared_by_location_and_parted_by_prefix_and_version(make, backend):
     make().set("k", "v")
     assert make().get("k") == "v"
     assert make({"KEY_PREFIX": "other"}).get("k") is None
     assert make({"VERSION": 2}).get("k") is None
     assert make({"VERSION": 2}).get("k", version=1) == "v"
-    assert FifoCache("elsewhere", {}).get("k") is None
+    assert backend("elsewhere", {}).get("k") is None
 
 
 @pytest.mark.parametrize(
@@ -170,17 +209,15 @@ def fold(key, prefix, version):
     return key.lower()
 
 
-class Folding(FifoCache):
-    def make_key(self, key, version=None):
-        return key.lower()
+def test_key_functions_and_subclass_hooks_are_used(make, backend):
+    class Folding(backend):
+        def make_key(self, key, version=None):
+            return key.lower()
 
+    class Strict(backend):
+        def validate_key(self, key):
+            raise ValueError(key)
 
-class Strict(FifoCache):
-    def validate_key(self, key):
-        raise ValueError(key)
-
-
-def test_key_functions_and_subclass_hooks_are_used(make):
     make({"KEY_FUNCTION": f"{__name__}.fold"}).set("KEY", "v")
     assert make(backend=Folding).get("Key") == "v"
     with pytest.raises(ValueError, match=":1:fine"):
@@ -200,8 +237,8 @@ def test_keys_warn_exactly_when_locmem_warns(make):
 
 
 @pytest.fixture
-def installed(settings):
-    settings.CACHES = {"default": {"BACKEND": "porch_django.cache.FifoCache"}}
+def installed(settings, backend):
+    settings.CACHES = {"default": {"BACKEND": f"porch_django.cache.{backend.__name__}"}}
     yield caches["default"]
     caches["default"].clear()
 

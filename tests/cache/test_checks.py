@@ -7,6 +7,7 @@ from django.contrib.sessions.backends import cached_db
 from django.core import checks
 
 from porch_django.cache import FifoCache
+from porch_django.cache.checks import check_per_process_use
 from tests.processes import Children
 
 ENGINES = "django.contrib.sessions.backends"
@@ -25,7 +26,7 @@ def aliases(settings):
     settings.CACHES = {
         "default": {"BACKEND": "porch_django.cache.FifoCache"},
         "subclass": {"BACKEND": f"{__name__}.Subclass"},
-        "shared": {"BACKEND": "django.core.cache.backends.db.DatabaseCache", "LOCATION": "table"},
+        "shared": {"BACKEND": "porch_django.cache.SharedCache"},
         "misspelt": {"BACKEND": "porch_django.cache.Fifo"},
     }
 
@@ -39,6 +40,7 @@ def found():
 def test_sessions_on_it_are_an_error(settings, engine, alias):
     settings.SESSION_ENGINE, settings.SESSION_CACHE_ALIAS = engine, alias
     assert found() == ["porch.E201"]
+    assert "SharedCache" in check_per_process_use()[0].hint
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,6 @@
+import pytest
+
+
 def held(cache, keys="abcd"):
     return "".join(key for key in keys if cache.get_at(0, key) is not None)
 
@@ -51,6 +54,7 @@ def test_a_value_over_the_limit_drops_the_old_one_and_evicts_nothing(make):
     assert held(cache) == "ad"
 
 
+@pytest.mark.only("fifo")
 def test_text_beyond_ascii_and_big_numbers_count_by_their_memory(make):
     cache = make(MAX_BYTES=1000)
     assert cache.set_many({"a": "😀" * 300, "b": 10**5000, "c": ["x" * 1000]}) == ["a", "b", "c"]

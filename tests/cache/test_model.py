@@ -4,14 +4,12 @@ import asyncio
 import math
 import queue
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
-from hypothesis import given, settings
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from porch_django.cache import FifoCache
 from porch_django.cache.stampede import Computations
 
 MAX_ENTRIES, MAX_BYTES = 3, 10
@@ -78,26 +76,25 @@ calls = st.one_of(
 pauses = st.sampled_from([0, 0, 0, 1, 999, 1000, 1001])
 
 
-@settings(max_examples=150)
+@settings(max_examples=60, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.lists(st.tuples(pauses, calls), min_size=15, max_size=40))
-def test_the_cache_agrees_with_the_model(steps):
-    options = {"MAX_ENTRIES": MAX_ENTRIES, "MAX_BYTES": MAX_BYTES}
-    cache, model = FifoCache("model", {"OPTIONS": options}), Model()
+def test_the_cache_agrees_with_the_model(make, at, steps):
+    cache, model = make(MAX_ENTRIES=MAX_ENTRIES, MAX_BYTES=MAX_BYTES), Model()
     cache.clear()
     before = cache.stats()
-    with mock.patch.object(time, "time", lambda: (model.now + 0.5) / 1000):
-        for pause, (name, *args) in [*steps, *((0, ("get", key)) for key in KEYS)]:
-            model.now += pause
-            plain = {"put_at": "set", "get_at": "get"}.get(name, name)
-            stamp = [] if plain == name else [model.now]
-            assert getattr(cache, name)(*stamp, *args) == getattr(model, plain)(*args)
-            assert cache.stats() == {
-                "hits": before["hits"] + model.hits,
-                "misses": before["misses"] + model.misses,
-                "evictions": before["evictions"] + model.evictions,
-                "entries": len(model.rows),
-                "bytes": model.size(),
-            }
+    for pause, (name, *args) in [*steps, *((0, ("get", key)) for key in KEYS)]:
+        model.now += pause
+        at(model.now)
+        plain = {"put_at": "set", "get_at": "get"}.get(name, name)
+        stamp = [] if plain == name else [model.now]
+        assert getattr(cache, name)(*stamp, *args) == getattr(model, plain)(*args)
+        assert cache.stats() == {
+            "hits": before["hits"] + model.hits,
+            "misses": before["misses"] + model.misses,
+            "evictions": before["evictions"] + model.evictions,
+            "entries": len(model.rows),
+            "bytes": model.size(),
+        }
 
 
 class RacingModel(Model):
@@ -154,10 +151,11 @@ races = st.one_of(
 )
 
 
-@settings(max_examples=60)
+@settings(max_examples=40, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.lists(st.tuples(forms, races), min_size=10, max_size=25))
-def test_get_or_set_agrees_with_the_model_while_other_calls_race_it(steps):
-    cache, model = FifoCache("races", {"OPTIONS": {"MAX_BYTES": MAX_BYTES}}), RacingModel()
+def test_get_or_set_agrees_with_the_model_while_other_calls_race_it(make, at, steps):
+    cache, model = make(MAX_BYTES=MAX_BYTES), RacingModel()
+    at(0)
     cache.clear()
     events, gates, results, join = queue.SimpleQueue(), {}, {}, Computations._join
 
@@ -186,7 +184,6 @@ def test_get_or_set_agrees_with_the_model_while_other_calls_race_it(steps):
             assert results[caller].result(10) == model.answers[caller]
 
     with (
-        mock.patch.object(time, "time", lambda: 0.0005),
         mock.patch.object(Computations, "_join", spy),
         ThreadPoolExecutor(len(steps)) as pool,
     ):

@@ -120,9 +120,9 @@ def test_a_stuck_leader_is_replaced(cache, pool, monkeypatch, form):
         assert cache.get_or_set("k", lambda: "mine") == "mine"
     else:
         assert asyncio.run(cache.aget_or_set("k", lambda: "mine")) == "mine"
-    assert not under_way(cache)
     release.set()
     assert stuck.result() == "mine"
+    assert not under_way(cache)
 
 
 def test_a_leader_known_to_be_stuck_gains_no_waiters(cache, pool, waiters, monkeypatch):
@@ -135,7 +135,9 @@ def test_a_leader_known_to_be_stuck_gains_no_waiters(cache, pool, waiters, monke
 
 
 @pytest.mark.parametrize(("cancelled", "expected_runs"), [(0, 2), (1, 1)], ids=["leader", "waiter"])
-def test_cancelling_one_task_leaves_the_others_their_value(cache, cancelled, expected_runs):
+def test_cancelling_one_task_leaves_the_others_their_value(
+    cache, waiters, cancelled, expected_runs
+):
     runs, release = [], asyncio.Event()
 
     async def compute():
@@ -144,8 +146,10 @@ def test_cancelling_one_task_leaves_the_others_their_value(cache, cancelled, exp
         return "value"
 
     async def main():
-        tasks = [asyncio.create_task(cache.aget_or_set("k", compute)) for _ in range(CALLERS)]
-        await asyncio.sleep(0)
+        tasks = [asyncio.create_task(cache.aget_or_set("k", compute))]
+        await asyncio.to_thread(wait_for, lambda: runs)
+        tasks += [asyncio.create_task(cache.aget_or_set("k", compute)) for _ in range(CALLERS - 1)]
+        await asyncio.to_thread(wait_for, lambda: len(waiters) == CALLERS - 1)
         victim = tasks.pop(cancelled)
         victim.cancel()
         await asyncio.wait([victim])
@@ -166,9 +170,15 @@ def test_an_async_computation_may_ask_for_its_own_key(cache, through):
 
 
 def test_a_sync_call_never_blocks_the_loop_that_the_leader_needs(cache):
+    started = asyncio.Event()
+
+    async def compute():
+        started.set()
+        return await asyncio.sleep(0, "async")
+
     async def main():
-        leader = asyncio.create_task(cache.aget_or_set("k", lambda: asyncio.sleep(0, "async")))
-        await asyncio.sleep(0)
+        leader = asyncio.create_task(cache.aget_or_set("k", compute))
+        await started.wait()
         return cache.get_or_set("k", lambda: "sync"), await leader
 
     assert asyncio.run(main()) == ("sync", "sync")

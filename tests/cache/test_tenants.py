@@ -8,7 +8,6 @@ from asgiref.sync import async_to_sync
 from django.db import connection
 from django.utils.functional import lazy
 
-from porch_django.cache import FifoCache
 from tests.cache.test_backend import SCRIPT, outcome
 from tests.processes import Children, database_url
 
@@ -23,15 +22,15 @@ def key_function(key, prefix, version):
     return f"{tenant()}:{version}:{key}"
 
 
-class PerTenant(FifoCache):
+class PerTenant:
     def make_key(self, key, version=None):
         return tenant() + super().make_key(key, version)
 
 
 SETUPS = {
-    "key function": {"params": {"KEY_FUNCTION": key_function}},
-    "lazy prefix": {"params": {"KEY_PREFIX": lazy(tenant, str)()}},
-    "subclass": {"backend": PerTenant},
+    "key function": {"KEY_FUNCTION": key_function},
+    "lazy prefix": {"KEY_PREFIX": lazy(tenant, str)()},
+    "subclass": {},
 }
 
 
@@ -41,8 +40,9 @@ def switch(monkeypatch):
 
 
 @pytest.mark.parametrize("setup", SETUPS)
-def test_every_async_method_uses_its_own_tenants_keys(make, switch, setup):
-    cache = make(**SETUPS[setup])
+def test_every_async_method_uses_its_own_tenants_keys(make, backend, switch, setup):
+    kind = type("Subclass", (PerTenant, backend), {}) if setup == "subclass" else backend
+    cache = make(SETUPS[setup], kind)
     for name, *args in SCRIPT:
         if name == "clear":
             continue
@@ -50,8 +50,13 @@ def test_every_async_method_uses_its_own_tenants_keys(make, switch, setup):
         expected = outcome(getattr(cache, name), args)
         switch("b")
         assert outcome(async_to_sync(getattr(cache, f"a{name}")), args) == expected, (name, args)
-    keys = sorted(cache._store.entries)
-    assert [f"b{key[1:]}" for key in keys if key[0] == "a"] == keys[len(keys) // 2 :] != []
+
+    def held(name):
+        switch(name)
+        return [cache.get_many([*"abcdefn", 6, "none", "zero"], version) for version in (1, 2, 3)]
+
+    assert held("a") == held("b") != held("public") == [{}] * 3
+    assert cache.stats()["entries"] == 2 * sum(map(len, held("a")))
 
 
 def test_a_lazy_key_is_read_on_the_requests_thread(cache, switch):
@@ -70,10 +75,10 @@ settings.configure(
     DATABASES={
         "default": dj_database_url.parse(sys.argv[1], engine="django_tenants.postgresql_backend")
     },
-    INSTALLED_APPS=["django.contrib.contenttypes"],
+    INSTALLED_APPS=["django.contrib.contenttypes", "porch_django"],
     CACHES={
         "default": {
-            "BACKEND": "porch_django.cache.FifoCache",
+            "BACKEND": f"porch_django.cache.{sys.argv[2]}",
             "KEY_FUNCTION": "django_tenants.cache.make_key",
         }
     },
@@ -117,10 +122,10 @@ asyncio.run(main())
 
 @pytest.mark.slow
 @pytest.mark.skipif(connection.vendor != "postgresql", reason="django-tenants needs PostgreSQL")
-def test_django_tenants_under_asgi(db, tmp_path):
+def test_django_tenants_under_asgi(db, tmp_path, backend):
     pytest.importorskip("django_tenants")
     pytest.importorskip("httpx")
     with Children(tmp_path) as children:
-        child = children.start(sys.executable, "-c", PROJECT, database_url())
+        child = children.start(sys.executable, "-c", PROJECT, database_url(), backend.__name__)
         assert child.wait() == 0
     assert child.log.split() == ["a=a", "b=b", "a=a", "b=b"]

@@ -1,5 +1,6 @@
 """Each test pins one undocumented behaviour of Django that porch relies on."""
 
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -34,6 +35,25 @@ def spare(transactional_db):
 def test_a_new_connection_has_the_settings_of_its_alias(spare):
     assert spare is not connections["default"]
     assert spare.settings_dict == internals.database_settings("default")
+
+
+def test_an_own_connection_opens_where_a_test_forbids_queries(django_db_setup):
+    own = internals.own_connection("default", {})
+    with closing(own), own.cursor() as cursor:
+        cursor.execute("SELECT 1")
+        assert (cursor.fetchone(), own.autocommit, own.allow_thread_sharing) == ((1,), True, True)
+
+
+def test_a_test_run_can_be_told_from_a_real_one(monkeypatch):
+    assert internals.is_testing()
+    monkeypatch.delattr("django.test.utils._TestState.saved_data")
+    assert not internals.is_testing()
+
+
+def test_migrations_can_be_turned_off(settings):
+    assert internals.has_migrations("porch")
+    settings.MIGRATION_MODULES = {"porch": None}
+    assert not internals.has_migrations("porch")
 
 
 def test_only_an_open_transaction_can_be_broken(transactional_db):

@@ -1,30 +1,25 @@
-"""Django's cache API on top of a store."""
+"""`FifoCache`: Django's cache API on top of a store in process memory."""
 
 import inspect
 import pickle
 import time
 from collections.abc import Awaitable, Callable, Iterable
-from functools import partial
 from math import floor
 from typing import Any, TypeVar
 
-from asgiref.sync import sync_to_async
-from django.core.cache.backends.base import DEFAULT_TIMEOUT, BaseCache, default_key_func
+from django.core.cache.backends.base import DEFAULT_TIMEOUT, default_key_func
 from django.core.cache.backends.locmem import LocMemCache
-from django.core.exceptions import SynchronousOnlyOperation
 
 from porch_django.cache import options
+from porch_django.cache.base import PLAIN_TYPES, Backend, Stats, inline
 from porch_django.cache.entries import Entry, Timeout, expiry, pack, unpack
 from porch_django.cache.stampede import Computation
-from porch_django.cache.store import Stats, store_at
+from porch_django.cache.store import store_at
 
 T = TypeVar("T")
 
-_LONGEST_PORTABLE_KEY = 250
-_PLAIN_TYPES = frozenset({str, int})  # Unlike a lazy object, they always give the same text.
 
-
-class FifoCache(LocMemCache):
+class FifoCache(Backend, LocMemCache):
     """Holds only settings. The entries belong to the LOCATION, so an instance is cheap.
 
     It uses none of `LocMemCache`'s code. It is a subclass because that is how other packages, such
@@ -32,41 +27,10 @@ class FifoCache(LocMemCache):
     """
 
     def __init__(self, location: str, params: dict[str, Any]) -> None:
-        self._entry_limit, self._byte_limit = self._limits = options.limits(params)
-        timeout = options.default_timeout(params)
-        BaseCache.__init__(self, params)
-        self.default_timeout = timeout
+        self._limits = options.limits(params, (10_000, 64 * 2**20))
+        self._entry_limit, self._byte_limit = self._limits
+        super().__init__(params)
         self._store = store_at(location)
-        kind = type(self)
-        self._has_key_hooks = (
-            kind.make_key is not BaseCache.make_key
-            or kind.validate_key is not BaseCache.validate_key
-        )
-        # Most keys are this text and then the caller's. Making it for each costs a sixth of a hit.
-        self._key_start = ""
-        self._start_prefix = self._start_version = object()
-        if not self._has_key_hooks and {type(self.key_prefix), type(self.version)} <= _PLAIN_TYPES:
-            self._key_start = default_key_func("", self.key_prefix, self.version)
-            self._start_prefix, self._start_version = self.key_prefix, self.version
-
-    def make_and_validate_key(self, key: Any, version: int | None = None) -> str:
-        if (
-            version is None
-            and type(key) is str
-            # These three are public attributes, and may be changed at any time.
-            and self.key_func is default_key_func
-            and self.key_prefix is self._start_prefix
-            and self.version is self._start_version
-        ):
-            made = self._key_start + key
-        elif self._has_key_hooks:
-            return super().make_and_validate_key(key, version)
-        else:
-            made = self.key_func(key, self.key_prefix, self.version if version is None else version)
-        # Django's check costs more than a whole read, so it sees only keys that could fail it.
-        if len(made) > _LONGEST_PORTABLE_KEY or " " in made or not made.isprintable():
-            self.validate_key(made)
-        return made
 
     def get(self, key: Any, default: Any = None, version: int | None = None) -> Any:
         key, store = self.make_and_validate_key(key, version), self._store
@@ -176,9 +140,6 @@ class FifoCache(LocMemCache):
         """This LOCATION's figures in this process."""
         return self._store.stats()
 
-    def _expiry(self, now_ms: float, timeout: Timeout) -> float:
-        return expiry(now_ms, self.default_timeout if timeout is DEFAULT_TIMEOUT else timeout)
-
     def _swap(self, key: str, old: Entry | None, new: Entry, now_ms: float) -> bool:
         return self._store.swap(key, old, new, now_ms, self._limits)
 
@@ -188,55 +149,14 @@ class FifoCache(LocMemCache):
         return self._store.put_computed(computation, entry, now, self._limits)
 
     def _call(self, keys: Iterable[Any], method: Callable[..., T], *args: Any) -> Awaitable[T]:
-        """Call a sync method that makes these keys, from async code.
-
-        Django's backends hop to the request's thread, which costs a hundred times the work done
-        there. But a project's own code may need that thread: django-tenants' key function reads
-        its connection, and in the event loop would give every tenant the same keys.
-        """
+        """In the event loop if no code of the project's runs: a thread costs a hundred calls."""
         if (
             type(self) is FifoCache
             and self.key_func is default_key_func
-            and _PLAIN_TYPES.issuperset(map(type, (self.key_prefix, self.version, *keys)))
+            and PLAIN_TYPES.issuperset(map(type, (self.key_prefix, self.version, *keys)))
         ):
-            return _inline(method, *args)
-        return sync_to_async(method)(*args)
-
-    async def aget(self, key: Any, default: Any = None, version: int | None = None) -> Any:
-        return await self._call([key], self.get, key, default, version)
-
-    async def aget_many(self, keys: Iterable[Any], version: int | None = None) -> dict[Any, Any]:
-        listed: list[Any] = await _inline(list, keys)
-        return await self._call(listed, self.get_many, listed, version)
-
-    async def ahas_key(self, key: Any, version: int | None = None) -> bool:
-        return await self._call([key], self.has_key, key, version)
-
-    async def aset(
-        self, key: Any, value: Any, timeout: Timeout = DEFAULT_TIMEOUT, version: int | None = None
-    ) -> None:
-        await self._call([key], self.set, key, value, timeout, version)
-
-    async def aset_many(
-        self, data: dict[Any, Any], timeout: Timeout = DEFAULT_TIMEOUT, version: int | None = None
-    ) -> list[Any]:
-        return await self._call(data, self.set_many, data, timeout, version)
-
-    async def aadd(
-        self, key: Any, value: Any, timeout: Timeout = DEFAULT_TIMEOUT, version: int | None = None
-    ) -> bool:
-        return await self._call([key], self.add, key, value, timeout, version)
-
-    async def atouch(
-        self, key: Any, timeout: Timeout = DEFAULT_TIMEOUT, version: int | None = None
-    ) -> bool:
-        return await self._call([key], self.touch, key, timeout, version)
-
-    async def aincr(self, key: Any, delta: int = 1, version: int | None = None) -> int:
-        return await self._call([key], self.incr, key, delta, version)
-
-    async def aincr_version(self, key: Any, delta: int = 1, version: int | None = None) -> int:
-        return await self._call([key], self.incr_version, key, delta, version)
+            return inline(method, *args)
+        return super()._call(keys, method, *args)
 
     async def aget_or_set(
         self, key: Any, default: Any, timeout: Timeout = DEFAULT_TIMEOUT, version: int | None = None
@@ -250,30 +170,13 @@ class FifoCache(LocMemCache):
             value = default() if callable(default) else default
             if inspect.isawaitable(value):
                 value = await value
-            return await _inline(self._put_computed, computation, value, timeout)
+            return await inline(self._put_computed, computation, value, timeout)
 
         entry = store.read(key, _now())
         if entry is None:
             entry = await store.computations.arun(key, compute, wait=callable(default))
-        return await _inline(unpack, entry)
-
-    async def adelete(self, key: Any, version: int | None = None) -> bool:
-        return await self._call([key], self.delete, key, version)
-
-    async def aclear(self) -> None:
-        await self._call([], self.clear)
-
-    async def aclose(self, **kwargs: Any) -> None:
-        await self._call([], partial(self.close, **kwargs))
+        return await inline(unpack, entry)
 
 
 def _now() -> float:
     return floor(time.time() * 1000.0)
-
-
-async def _inline(call: Callable[..., T], *args: Any) -> T:
-    """Run in the event loop, unless the call needs the database, as pickling a QuerySet does."""
-    try:
-        return call(*args)
-    except SynchronousOnlyOperation:
-        return await sync_to_async(call)(*args)
