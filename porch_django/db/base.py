@@ -20,6 +20,7 @@ from porch_django.support import clock
 M = TypeVar("M", bound=Model)
 Row = tuple[Any, ...]
 Lane = tuple[str, str]
+UNPOKED_POLL_INTERVAL = 0.25  # Where no poke can reach even a runner on the same host.
 
 # MariaDB plans a list of 1,000 values as a subquery, and SQLite joins at most 500 selects.
 MAX_IDS = 500

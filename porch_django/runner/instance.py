@@ -19,7 +19,9 @@ from porch_django.runner.claiming.actor import Actor
 from porch_django.runner.claiming.ledger import Ledger
 from porch_django.runner.config import RunnerConfig
 from porch_django.runner.connections.control import ControlConnection, Outage, control_connection
+from porch_django.runner.connections.sqlite_file import SQLiteControl
 from porch_django.runner.connections.write_lock import WriteLock
+from porch_django.runner.execution import forks, interruptions
 from porch_django.runner.execution.pool import Pool
 from porch_django.runner.liveness import takeover
 from porch_django.runner.liveness.heartbeat import HeartbeatThread
@@ -52,7 +54,7 @@ class RunnerInstance:
             )
         runner_id, db, outage, tally = new_token(), dialects.current(), Outage(), Tally()
         lock = WriteLock(lambda: dialects.current().data_version()) if db.single_writer else None
-        control = partial(ControlConnection, db.alias, lock, outage)
+        control = partial(SQLiteControl if lock else ControlConnection, db.alias, lock, outage)
         self._config = config
         self._on_end = on_end
         self._ended = threading.Event()
@@ -75,6 +77,8 @@ class RunnerInstance:
 
     def start(self) -> None:
         logs.show_by_default()
+        forks.withhold_connections()
+        interruptions.runners.add(self)
         pokes.local[self._name] = self.poke
         with self._threads.starting():
             self._heartbeat.start()
@@ -106,6 +110,7 @@ class RunnerInstance:
             left_nothing = self._actor.run()
         finally:
             self.pool.close()
+            interruptions.runners.discard(self)
             pokes.local.pop(self._name, None)
             for listener in self._listeners:
                 listener.stop()

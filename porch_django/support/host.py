@@ -3,8 +3,8 @@
 import functools
 import hashlib
 import os
+import socket
 import stat
-import sys
 import tempfile
 from contextlib import suppress
 from pathlib import Path
@@ -14,7 +14,9 @@ from porch_django import conf
 from porch_django.support import internals, logs
 from porch_django.support.threads import at_fork
 
-if sys.platform != "win32":
+# Windows has none of the file locks, local sockets and signals that porch uses elsewhere.
+POSIX = hasattr(os, "fork") and hasattr(socket, "AF_UNIX")
+if POSIX:
     import fcntl
 
 logger = logs.SafeLogger(__name__)
@@ -28,7 +30,7 @@ _warned: set[Path | str] = set()
 def run_dir(alias: str) -> Path | None:
     """The folder for this database, made if need be, or None where it can't be used."""
     chosen = folder = conf.get().run_dir
-    if sys.platform == "win32":
+    if not POSIX:
         return None
     try:
         # Asked each time, since a server may change user after it has loaded the project.
@@ -60,9 +62,13 @@ def address(alias: str) -> str:
     return ":".join([str(database["HOST"]), str(database["PORT"]), name, *elsewhere])
 
 
+def sqlite_path(name: str) -> str:
+    return unquote(urlsplit(name).path) if name.startswith("file:") else name
+
+
 @functools.cache
 def _sqlite_file(name: str) -> str:
-    return os.path.realpath(unquote(urlsplit(name).path) if name.startswith("file:") else name)
+    return os.path.realpath(sqlite_path(name))
 
 
 @functools.cache

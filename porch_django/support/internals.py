@@ -162,6 +162,11 @@ def break_transaction(connection: Any) -> None:
         connection.set_rollback(True)
 
 
+def forget_transaction(connection: Any) -> None:
+    """Let it be closed and opened again, though an `atomic()` block has been entered."""
+    connection.in_atomic_block, connection.savepoint_ids = False, []
+
+
 def new_connection(alias: str) -> BaseDatabaseWrapper:
     """One that belongs to no thread yet."""
     return connections.create_connection(alias)

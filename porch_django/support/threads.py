@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
+from importlib import import_module
 from typing import Any, TypeVar
 
 from django.core.exceptions import SynchronousOnlyOperation
@@ -43,3 +44,10 @@ def at_fork(**hooks: Callable[[], object]) -> None:
     """`os.register_at_fork`, where the system can fork."""
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(**hooks)
+
+
+def before_exit(hook: Callable[[], object]) -> None:
+    """Call it as the main thread ends: ahead of `atexit`, and while thread pools still work."""
+    # Python has no public way. Hooks run last to first, and this import registers the pools'.
+    import_module("concurrent.futures.thread")
+    threading._register_atexit(hook)  # type: ignore[attr-defined]

@@ -1,5 +1,4 @@
 import os
-import pty
 from collections import Counter
 from contextlib import suppress
 
@@ -34,11 +33,12 @@ def test_once_runs_what_is_due_and_exits(site):
 
 
 @pytest.mark.slow
-def test_once_shows_its_progress_on_a_terminal(site):
+@pytest.mark.parametrize("count", [0, 2])
+def test_once_shows_its_progress_on_a_terminal(site, count):
     add("write", numbered(20))
     enqueue("write", {"wrong": 1})
-    screen, terminal = pty.openpty()
-    runner = site.runner("--once", popen={"stdout": terminal})
+    screen, terminal = os.openpty()
+    runner = site.runner("--once", "--processes", count, popen={"stdout": terminal})
     os.close(terminal)
     shown = b""
     with os.fdopen(screen, "rb", buffering=0) as file, suppress(OSError):
@@ -57,14 +57,15 @@ def test_max_jobs_ends_the_process_after_exactly_that_many(site):
 
 
 @pytest.fixture
-def edited_app(site):
+def edited_app(site, request):
     """A runner under --reload, and a function that saves its app's `jobs.py`."""
     source = site.folder / "edited" / "jobs.py"
     source.parent.mkdir()
     (source.parent / "__init__.py").touch()
     source.write_text(HANDLER.format(version="first"))
     path = os.pathsep.join([str(ROOT), str(site.folder)])
-    runner = site.runner("--reload", env={"FAULTS_APPS": "edited", "PYTHONPATH": path})
+    env = {"FAULTS_APPS": "edited", "PYTHONPATH": path}
+    runner = site.runner("--reload", env=env, ASYNC_JOBS=getattr(request, "param", None))
 
     def save(text, until):
         source.write_text(text)
@@ -92,6 +93,42 @@ def test_reload_runs_the_new_code_and_charges_the_interrupted_job_nothing(site, 
     assert Job.objects.values_list("attempts", "crashes").get(kind="hold") == (0, 0)
     assert runner.stop() == 0
     wait_for(lambda: not is_running(new))
+
+
+def survive_the_end_of_their_process(site, end):
+    add("hop", names := numbered(200))
+    wait_for(lambda: len(site.events("start")) >= 4)
+    end()
+    site.open("hops")
+    drained()
+    assert set(site.values("start")) == set(names)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("edited_app", [None, 50], indirect=True)
+def test_reload_fails_no_async_job(site, edited_app):
+    runner, save = edited_app
+    survive_the_end_of_their_process(
+        site, lambda: save("", until=lambda: runner.log.count("Runner started") > 1)
+    )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("async_jobs", [None, 50])
+def test_an_exit_with_no_stop_fails_no_async_job(site, async_jobs):
+    code = (
+        "from porch_django.runner import Runner; from tests.faults.app.journal import wait_at; "
+        "Runner().start(); wait_at('exit')"
+    )
+    program = site.manage("shell", "-v0", "-c", code, ASYNC_JOBS=async_jobs)
+
+    def end():
+        site.open("exit")
+        assert program.wait() == 0
+        assert set(Job.objects.values_list("attempts", "crashes")) == {(0, 0)}
+        site.runner()
+
+    survive_the_end_of_their_process(site, end)
 
 
 @pytest.mark.slow
@@ -124,9 +161,9 @@ def test_an_empty_database_stops_only_the_runner_which_says_to_migrate(site, emp
     env = {"DATABASE_URL": empty_database, "FAULTS_CRON": 1}
     for command in (["check"], ["collectstatic", "--noinput"]):
         assert site.manage(*command, env=env).wait() == 0
-    runner = site.runner(env=env)
+    runner = site.runner("--processes", 2, env=env)
     assert runner.wait() == 1
-    assert "manage.py migrate" in runner.log
+    assert runner.log.count("manage.py migrate") == 1
     assert "Traceback" not in runner.log
     assert site.manage("migrate", env=env).wait() == 0
     assert site.runner("--once", env=env).wait() == 0

@@ -6,7 +6,7 @@ import pytest
 
 from porch_django.models import Heartbeat, Job
 from porch_django.queue import failures
-from tests.faults.site import NEVER, add, drained, notes, numbered
+from tests.faults.site import NEVER, add, beating, drained, let_pass, notes, numbered
 from tests.processes import is_running
 from tests.waiting import wait_for
 
@@ -34,32 +34,49 @@ def test_a_child_is_recycled_after_max_jobs(site):
     assert max(Counter(pid for _, pid in site.events("start")).values()) == 5
 
 
-def test_a_process_whose_handler_ignores_its_timeout_is_replaced(site):
-    add("ignore_timeout", ["deaf"])
-    site.runner("--processes", 1)
-    stuck = site.started("deaf")
-    job = wait_for(Job.objects.filter(state="failed").first)
-    assert (job.attempts, job.crashes) == (1, 0)
-    assert "past its timeout" in failures.load(job.errors)[-1].message
+def test_with_no_flags_work_goes_on_after_every_thread_ignores_its_timeout(site):
+    add("ignore_timeout", numbered(4))
+    site.plain_runner()
+    stuck = site.started("0")
+    wait_for(lambda: Job.objects.filter(state="failed").count() == 4)
+    for job in Job.objects.all():
+        assert (job.attempts, job.crashes) == (1, 0)
+        assert "past its timeout" in failures.load(job.errors)[-1].message
     add("mark", ["next"])
     assert site.started("next") != stuck
     assert not is_running(stuck)
 
 
-def test_a_neighbour_of_a_job_that_ignores_its_timeout_is_charged_nothing(site):
-    add("ignore_timeout", ["deaf"])
-    add("hold", ["neighbour"])
-    site.runner("--processes", 1, SHUTDOWN_GRACE=0.1)
-    site.started("neighbour", 2)
-    assert Job.objects.values_list("attempts", "crashes").get(kind="hold") == (0, 0)
-
-
-def test_a_process_whose_handler_lets_no_other_thread_run_is_replaced(site):
-    add("seize_interpreter", ["greedy"])
-    site.open("greedy")
-    site.runner("--processes", 1, LEASE=1, SHUTDOWN_GRACE=0)
+def test_a_process_that_lets_no_other_thread_run_ends_before_another_host_takes_over(site):
+    add("seize_a_slot", ["greedy"])
+    supervisor = site.plain_runner(host="a", LEASE=3)
     stuck = site.started("greedy")
-    wait_for(lambda: not is_running(stuck), what="the process to be replaced")
+    beating(site.runner(host="b", LEASE=3))
+    site.open("greedy")
+    wait_for(Job.objects.filter(crashes=1).exists)
+    assert not is_running(stuck)
+    supervisor.wait_for_log("stood still")
+    assert "in seize_interpreter" in supervisor.log
+
+
+def test_a_paused_child_is_replaced(site):
+    site.plain_runner(LEASE=2)
+    [paused] = pids(1)
+    os.kill(paused, signal.SIGSTOP)
+    pids(1, without=paused)
+    assert not is_running(paused)
+
+
+def test_a_child_that_was_paused_with_its_supervisor_is_left_alone(site):
+    supervisor = site.plain_runner(LEASE=3)
+    [child] = pids(1)
+    supervisor.signal(signal.SIGSTOP)
+    os.kill(child, signal.SIGSTOP)
+    let_pass(2)
+    supervisor.signal(signal.SIGCONT)
+    os.kill(child, signal.SIGCONT)
+    add("mark", ["after"])
+    assert site.started("after") == child
 
 
 def test_a_process_that_stands_still_as_its_runner_starts_is_replaced(site):
@@ -67,18 +84,6 @@ def test_a_process_that_stands_still_as_its_runner_starts_is_replaced(site):
         "--processes", 1, env={"FAULTS_ENDLESS_START": "1"}, LEASE=1, SHUTDOWN_GRACE=0
     )
     supervisor.wait_for_log("stood still")
-
-
-def test_children_do_not_outlive_a_killed_supervisor(site):
-    supervisor = site.runner("--processes", 2, SHUTDOWN_GRACE=NEVER)
-    children = pids(2)
-    add("hold", ["long"])
-    site.started("long")
-    supervisor.kill()
-    wait_for(lambda: not any(map(is_running, children)), what="the children to end")
-    site.runner(LEASE=NEVER)
-    site.started("long", 2)
-    assert Job.objects.get().attempts == 0
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])

@@ -16,7 +16,7 @@ from weakref import WeakValueDictionary
 from django.db import DataError, IntegrityError, connections
 
 from porch_django.db import dialects
-from porch_django.runner.connections import strays
+from porch_django.runner.connections import sqlite_file, strays
 from porch_django.runner.connections.control import Outage, close_quietly, unpooled_connection
 from porch_django.support import internals
 
@@ -68,7 +68,8 @@ class _Connection:
         ):
             return
         self._checked_at, self._outage_errors = now, self._outage.errors
-        if now > self._expires or not self.wrapper.is_usable():
+        stale = now > self._expires or sqlite_file.was_replaced(self.wrapper)
+        if stale or not self.wrapper.is_usable():
             close_quietly(self.wrapper)
 
     def _watched(self, make_cursor: Callable[[], Any]) -> Callable[[], Any]:

@@ -21,7 +21,7 @@ from porch_django.queue.claims import Claim, Ending, Outcome
 from porch_django.queue.codec import payloads
 from porch_django.queue.lifecycle import finish
 from porch_django.runner.connections.write_lock import WriteLockHolder
-from porch_django.runner.execution import atomic, handler_calls
+from porch_django.runner.execution import atomic, handler_calls, interruptions
 from porch_django.runner.execution.sync_threads import Borrower
 from porch_django.support import internals, logs
 
@@ -191,6 +191,10 @@ class Executor:
         elif isinstance(error, atomic.DatabaseUnavailable):
             outcome.ending, outcome.delay = Ending.UNSTARTED, _UNREACHABLE_SECONDS
             logger.warning("%s will run again, with no attempt spent: %r", claim, error.__cause__)
+        elif interruptions.caused(error, self._attempt):
+            outcome.ending = Ending.UNSTARTED
+            message = "%s raised %s as its process was stopped, and will run again at no cost."
+            logger.warning(message, claim, type(error).__name__)
         else:
             self._fail(error)
         if not outcome.exception:

@@ -19,12 +19,12 @@ from typing import Any, Literal, NamedTuple
 from porch_django import conf
 from porch_django.runner.execution import forks
 from porch_django.runner.process import sessions
+from porch_django.support import host
 
 if sys.platform == "win32":
     from porch_django.runner.process import windows
 
 _VARIABLE = "PORCH_SUPERVISED"
-HAS_SESSIONS = all(hasattr(signal, name) for name in ("SIGKILL", "SIGQUIT", "SIGHUP"))
 
 # Why a runner ended, if its work was done: `--once` found nothing due, `--max-jobs` was reached, or
 # `--reload` saw a change.
@@ -80,7 +80,7 @@ class Channel:
         threading.Thread(target=listen, name="porch-channel", daemon=True).start()
         if sys.platform == "win32":
             windows.end_subprocesses_with_this_one()
-        elif HAS_SESSIONS:
+        elif host.POSIX:
             faulthandler.register(signal.SIGQUIT, file=2)
             self._start_guard()
 

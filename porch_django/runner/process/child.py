@@ -12,6 +12,7 @@ from contextlib import suppress
 from porch_django.runner.process import channel, sessions
 from porch_django.runner.process.channel import Assignment, Report
 from porch_django.runner.process.launch import Launch
+from porch_django.support import host
 
 _STACKS_SECONDS = 0.05
 
@@ -39,7 +40,7 @@ class Child:
                 close_fds=sys.platform != "win32",
                 pass_fds=() if sys.platform == "win32" else theirs,
                 # A session, and not only a group, leaves it free to read the terminal.
-                start_new_session=channel.HAS_SESSIONS,
+                start_new_session=host.POSIX,
             )
         finally:
             for pipe in theirs:
@@ -73,14 +74,14 @@ class Child:
         self._lifeline.close()
 
     def print_stacks(self) -> None:
-        if channel.HAS_SESSIONS:
+        if host.POSIX:
             self._process.send_signal(signal.SIGQUIT)
             with suppress(subprocess.TimeoutExpired):
                 self._process.wait(_STACKS_SECONDS)
 
     def end(self) -> None:
         """Kill it if it still runs, and whatever it started."""
-        if channel.HAS_SESSIONS:
+        if host.POSIX:
             sessions.end(self.pid)
         else:
             self._process.terminate()

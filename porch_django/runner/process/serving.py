@@ -16,6 +16,7 @@ from django.db import connections
 
 from porch_django import conf
 from porch_django.runner.config import RunnerConfig
+from porch_django.runner.execution import interruptions
 from porch_django.runner.instance import RunnerInstance
 from porch_django.runner.process import os_signals
 from porch_django.runner.process.channel import Channel, Completion
@@ -24,6 +25,7 @@ from porch_django.support import internals, logs
 logger = logs.SafeLogger(__name__)
 
 _TICK_SECONDS = 0.1
+_ANSWER_SECONDS = 1
 # How long a sync handler has to notice its timeout before its process is replaced.
 _TIMEOUT_LEEWAY_SECONDS = 2
 
@@ -32,6 +34,10 @@ class _Event(Enum):
     ENDED = auto()
     HURRY = auto()
     CODE_CHANGED = auto()
+
+
+# Or the number of a signal, the supervisor's reason for a stop, or a request for a sign of life.
+_Message = _Event | int | str | threading.Event
 
 
 class Server:
@@ -49,11 +55,11 @@ class Server:
         self._channel = channel
         self._reload = reload
         self._progress = progress
-        # Also the number of a signal, or the reason for which the supervisor asks for a stop.
-        self._events: queue.SimpleQueue[_Event | int | str] = queue.SimpleQueue()
+        self._events: queue.SimpleQueue[_Message] = queue.SimpleQueue()
         self._instance = RunnerInstance(config, on_end=partial(self._events.put, _Event.ENDED))
         self._leave_at = math.inf  # Finite once it is stopping.
         self._completion: Completion | None = None
+        self._signalled = False
 
     @logs.in_background()
     def run(self) -> None:
@@ -61,15 +67,35 @@ class Server:
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(line_buffering=True)
         connections.close_all()  # This thread only waits from here on.
-        with os_signals.listening(self._events.put):
-            self._start()
-            while (left := self._leave_at - time.monotonic()) > 0:
-                with suppress(queue.Empty):
-                    self._handle(self._events.get(timeout=min(left, _TICK_SECONDS)))
-                if self._channel:
-                    self._enforce_timeouts()
-                self._report()
-            self._instance.stop_or_exit(0)
+        with os_signals.listening(self._on_signal):
+            interruptions.signalled = self._was_signalled
+            try:
+                self._start()
+                while time.monotonic() < self._leave_at:
+                    self._tick()
+                self._instance.stop_or_exit(0)
+            finally:
+                interruptions.signalled = None
+
+    def _tick(self) -> None:
+        ends = time.monotonic() + _TICK_SECONDS
+        with suppress(queue.Empty):
+            while (left := min(ends, self._leave_at) - time.monotonic()) > 0:
+                self._handle(self._events.get(timeout=left))
+        if self._channel:
+            self._enforce_timeouts()
+        self._report()
+
+    def _on_signal(self, number: int) -> None:
+        self._signalled = True
+        self._events.put(number)
+
+    def _was_signalled(self) -> bool:
+        """From a job's thread. Python runs a signal's handler only when the main thread runs."""
+        if not self._signalled:
+            self._events.put(answered := threading.Event())
+            answered.wait(_ANSWER_SECONDS)
+        return self._signalled
 
     def _start(self) -> None:
         if self._channel:
@@ -86,8 +112,10 @@ class Server:
         internals.wait_for_code_change()
         self._events.put(_Event.CODE_CHANGED)
 
-    def _handle(self, event: _Event | int | str) -> None:
-        if isinstance(event, int):
+    def _handle(self, event: _Message) -> None:
+        if isinstance(event, threading.Event):
+            event.set()
+        elif isinstance(event, int):
             # Under a supervisor it may be the signal that the supervisor has just passed on.
             if self._leave_at < math.inf and not self._channel:
                 self._leave_at = 0

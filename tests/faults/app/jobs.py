@@ -1,6 +1,5 @@
 """The children's handlers. Tests enqueue them by name, so that no other test sees them."""
 
-import fcntl
 import multiprocessing
 import os
 import re
@@ -8,6 +7,7 @@ import signal
 import sys
 import time
 from contextlib import suppress
+from importlib import import_module
 
 from django.conf import settings
 
@@ -16,6 +16,7 @@ from porch_django.jobs import Concurrency, Rate, job
 from porch_django.queue.attempts import current_attempt
 from porch_django.support import clock
 from tests.app.models import Note
+from tests.faults.app import process_jobs  # noqa: F401
 from tests.faults.app.journal import is_open, record, wait_at
 
 
@@ -86,6 +87,11 @@ def seize_interpreter(name):
     re.match(r"(a+)+b", "a" * 100)
 
 
+@job("seize_a_slot", concurrency=Concurrency(1))
+def seize_a_slot(name):
+    seize_interpreter(name)
+
+
 @job("die", max_attempts=1)
 def die(name):
     record("start", name)
@@ -95,6 +101,7 @@ def die(name):
 @job("two_at_once", concurrency=Concurrency(2, key="{key}"))
 def two_at_once(name, key):
     """The kernel keeps the count, since it frees the locks of a process that is killed."""
+    fcntl = import_module("fcntl")  # Windows has none.
     for slot in range(2):
         with (settings.FOLDER / f"slot-{key}-{slot}").open("w") as file, suppress(BlockingIOError):
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -1,4 +1,5 @@
 import itertools
+import os
 import signal
 import socket
 import time
@@ -38,6 +39,11 @@ class Command(BaseCommand):
         )
 
     def handle(self, *args: str, **options: Any) -> None:
+        if not hasattr(os, "fork"):
+            raise CommandError(
+                "The demo needs gunicorn, which doesn't run on Windows. Use WSL, or run "
+                "`manage.py migrate`, and then `manage.py runserver` beside `manage.py runjobs`."
+            )
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             signal.signal(number, signal.default_int_handler)
         try:
