@@ -92,7 +92,7 @@ def test_postgresql_services_have_a_folder_each(run_dir, tmp_path):
     assert one != other
 
 
-@pytest.mark.skipif(os.geteuid() != 0, reason="only root can change user")
+@pytest.mark.skipif(not host.POSIX or os.geteuid() != 0, reason="only root can change user")
 def test_a_process_that_drops_root_gets_a_folder_of_its_own(run_dir, tmp_path):
     run_dir.chmod(0o1777)
     drop = "os.setuid(65534); print(host.run_dir('default'))"

@@ -140,6 +140,18 @@ def test_the_reloader_ends_its_loop_at_a_change(monkeypatch):
     assert len(ticks) == 1
 
 
+def test_a_connection_that_forgets_its_transaction_can_close_and_open_again(transactional_db):
+    own = internals.new_connection("default")
+    own.ensure_connection()
+    own.in_atomic_block = True
+    internals.forget_transaction(own)
+    own.close()
+    with own.cursor() as cursor:
+        cursor.execute("SELECT 1")
+    assert not internals.was_closed_in_transaction(own)
+    own.close()
+
+
 def test_a_model_can_stay_out_of_the_projects_registry():
     class Unlisted(models.Model):  # noqa: DJ008
         class Meta(internals.unlisted_model_meta()):

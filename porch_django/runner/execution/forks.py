@@ -86,6 +86,12 @@ def _disconnect(connection: BaseDatabaseWrapper) -> None:
     os.dup2(nowhere, descriptor, inheritable=False)
     os.close(nowhere)
     internals.forget_transaction(connection)
+    # porch's own watch over the job's transaction, which the fork is no part of.
+    connection.execute_wrappers[:] = [
+        wrapper
+        for wrapper in connection.execute_wrappers
+        if not getattr(wrapper, "__module__", "").startswith("porch_django.")
+    ]
     connection.close()
 
 

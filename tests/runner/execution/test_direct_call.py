@@ -1,7 +1,6 @@
 """A handler does in a runner what it does when it is called directly."""
 
 import asyncio
-import fcntl
 import sys
 import time
 import weakref
@@ -60,6 +59,8 @@ def test_a_failed_attempts_variables_are_freed_as_it_ends(start_runner, monkeypa
 
 @pytest.mark.usefixtures("no_collections")
 def test_a_retry_does_not_meet_its_own_lock(start_runner, tmp_path):
+    fcntl = pytest.importorskip("fcntl")
+
     @job("lock", backoff=0, max_attempts=3)
     def lock():
         file = (tmp_path / "lock").open("w")
