@@ -95,6 +95,8 @@ def test_the_shared_event_loop_takes_every_runner_with_it(start, monkeypatch, ca
 def test_a_runner_starts_no_thread_outside_its_group():
     folder = Path(runner.__file__).parent
     sources = [*folder.rglob("*.py"), *folder.parent.glob("wake/*.py")]
+    # Those belong to the supervisor and its link to a child, which outlive any runner.
+    sources = [path for path in sources if path.parent.name != "process"]
     lines = [line for path in sources for line in path.read_text().splitlines()]
     bare = [line for line in lines if re.search(r"threading\.(Thread|Timer)\(", line)]
     assert [line for line in bare if "porch-stop" not in line] == []
