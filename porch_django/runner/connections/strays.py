@@ -15,7 +15,7 @@ _thread = threading.local()
 
 
 class _Opened:
-    """Python frees it as its thread ends. Django leaves a connection to the garbage collector."""
+    """Closes a thread's connections as it ends. Django leaves that to the garbage collector."""
 
     def __init__(self) -> None:
         self.wrappers: set[BaseDatabaseWrapper] = set()
@@ -37,7 +37,7 @@ def _note(*, connection: BaseDatabaseWrapper, **kwargs: object) -> None:
 
 
 def _is_installed(wrapper: BaseDatabaseWrapper) -> bool:
-    """Any other belongs to the code that made it."""
+    """Whether it is in this thread's `connections`. Any other belongs to the code that made it."""
     return wrapper in connections.all(initialized_only=True) and not wrapper.allow_thread_sharing
 
 

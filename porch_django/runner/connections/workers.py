@@ -19,8 +19,9 @@ from porch_django.db import dialects
 from porch_django.runner.connections import sqlite_file, strays
 from porch_django.runner.connections.control import Outage, close_quietly, unpooled_connection
 from porch_django.support import internals
+from porch_django.support.internals.workers import WrapperState, is_orm_module
 
-# A server may drop a connection at any time. Asking this often costs a busy thread under 1%.
+# A server may drop a connection at any time. A check this often costs a busy thread under 1%.
 _TRUSTED_SECONDS = 0.02
 # After a failover, an old connection may go on reaching a server that is no longer the primary.
 _MAX_AGE_SECONDS = 300
@@ -35,7 +36,9 @@ class _Connection:
         connections[alias] = self.wrapper = wrapper = unpooled_connection(alias)
         self._outage = outage
         self._cursors: WeakValueDictionary[int, Any] = WeakValueDictionary()  # Open ones, by id.
-        self._used = self._raw = self._failed = False
+        self._used = False  # By the current job.
+        self._raw = False  # It may have run SQL that the ORM didn't write.
+        self._failed = False
         self._checked_at = self._expires = 0.0
         self._outage_errors = 0
         self._connect = wrapper.ensure_connection
@@ -45,7 +48,7 @@ class _Connection:
             chunked_cursor=self._watched(wrapper.chunked_cursor),
         )
         wrapper.execute_wrappers.append(self._execute)
-        self._state = internals.WrapperState(wrapper)
+        self._state = WrapperState(wrapper)
 
     def _ensure_connection(self) -> None:
         if not self._used:
@@ -88,8 +91,9 @@ class _Connection:
             close()
 
     def _note_caller(self) -> None:
+        """Code other than the ORM that asks for a cursor or the driver may run any SQL."""
         module = sys._getframe(2).f_globals.get("__name__", "")
-        if not (internals.is_orm_module(module) or module.startswith("porch_django.")):
+        if not (is_orm_module(module) or module.startswith("porch_django.")):
             self._raw = True
 
     def _execute(self, execute: Callable[..., Any], sql: Any, *rest: Any) -> Any:
@@ -107,7 +111,7 @@ class _Connection:
         in_use = self._used and self.wrapper.connection is not None
         if in_use and (self._raw or self._cursors or not self._is_idle()):
             return True
-        return self._state.changed()
+        return self._state.changed() or connections[self.wrapper.alias] is not self.wrapper
 
     def _is_idle(self) -> bool:
         """A job may have gone to the driver itself, which Django never learns of."""
@@ -166,8 +170,6 @@ class WorkerConnections:
                 self._own[n] = _Connection(own.wrapper.alias, self._outage)
         if self._has_strays():
             left_open |= strays.close_installed(self._strays)
-            for own in self._own:
-                connections[own.wrapper.alias] = own.wrapper
         return left_open
 
     def _has_strays(self) -> bool:

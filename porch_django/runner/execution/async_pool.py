@@ -69,6 +69,7 @@ class AsyncPool:
                     outcome = await Executor(attempt, borrower.tidy).arun(borrower)
         except BaseException as error:
             outcome = failed_outside_handler(attempt.claim, error)
+        await borrower.give_back()
         outcome.forget_exception()
         del self._tasks[attempt]
         self._spare_contexts.append(base)

@@ -18,7 +18,7 @@ from porch_django.queue.claims import Claim, Outcome
 from porch_django.queue.failures import Failure
 from porch_django.queue.lifecycle import finish
 from porch_django.runner.connections.write_lock import WriteLockHolder
-from porch_django.support import internals
+from porch_django.support.internals.workers import kept_open, was_closed_in_transaction
 
 _EARLY = (
     "A statement committed the job's transaction early, as COMMIT does, and on MySQL any change to "
@@ -74,7 +74,8 @@ class _EarlyCommitGuard:
 def job_transaction(
     attempt: Attempt, outcome: Outcome, write_lock: WriteLockHolder
 ) -> Iterator[None]:
-    db, stage, committer = dialects.current(), "begin", None
+    db, stage = dialects.current(), "begin"
+    committer = None  # The driver's connection, once only the commit is left.
 
     def committed() -> None:
         """Runs before the handler's own callbacks, which may take any time."""
@@ -86,9 +87,9 @@ def job_transaction(
         with guard, _begun_in_time(db, attempt, outcome):
             transaction.on_commit(committed, db.alias)
             stage = "handler"
-            with internals.kept_open(db.connection), db.connection.execute_wrapper(guard.execute):
+            with kept_open(db.connection), db.connection.execute_wrapper(guard.execute):
                 yield
-            if internals.was_closed_in_transaction(db.connection):
+            if was_closed_in_transaction(db.connection):
                 raise TransactionManagementError(
                     "The handler closed its connection, which rolled back the job's transaction. "
                     "Remove the call of close() or close_all()."

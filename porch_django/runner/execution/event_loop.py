@@ -15,7 +15,8 @@ from django.db import connections
 
 from porch_django.queue.attempts import current_attempt
 from porch_django.runner.connections.control import close_quietly
-from porch_django.support import internals, logs, thread_groups
+from porch_django.support import logs, thread_groups
+from porch_django.support.internals.workers import async_to_sync_on, forget_running_loop
 from porch_django.support.threads import at_fork
 
 logger = logs.SafeLogger(__name__)
@@ -33,6 +34,7 @@ class _DefaultExecutor(ThreadPoolExecutor):
             try:
                 return fn(*args, **kwargs)
             finally:
+                forget_running_loop()
                 for connection in connections.all(initialized_only=True):
                     close_quietly(connection)
                     del connections[connection.alias]
@@ -64,7 +66,7 @@ class EventLoop:
 
     def call(self, function: Callable[..., Coroutine[Any, Any, T]], *args: Any) -> T:
         """Await it on the loop. Until it ends, its ORM calls run on the calling thread."""
-        with internals.async_to_sync_on(self.loop):
+        with async_to_sync_on(self.loop):
             return async_to_sync(function)(*args)
 
     def report_if_blocked(self) -> None:

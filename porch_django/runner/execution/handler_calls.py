@@ -5,20 +5,24 @@ from typing import Any
 
 from porch_django.queue.attempts import Attempt, GiveUp, Snooze
 from porch_django.runner.execution import event_loop, forks
+from porch_django.support.internals.workers import OwnSyncThread, forget_running_loop
 
 
 def call(attempt: Attempt, arguments: dict[str, Any]) -> Any:
-    definition = attempt.claim.definition
-    if definition.is_async:
-        return event_loop.get().call(acall, attempt, arguments)
     try:
-        return forks.call(definition.call, arguments)
+        if attempt.claim.definition.is_async:
+            return event_loop.get().call(acall, attempt, arguments)
+        return _call_sync(attempt, arguments)
+    finally:
+        forget_running_loop()
+
+
+def _call_sync(attempt: Attempt, arguments: dict[str, Any]) -> Any:
+    try:
+        with OwnSyncThread():
+            return forks.call(attempt.claim.definition.call, arguments)
     except BaseException as error:
         return _end(attempt, arguments, error)
-    finally:
-        # Playwright's sync API marks the thread as running a loop, where Django refuses to query.
-        if asyncio._get_running_loop():
-            asyncio._set_running_loop(None)
 
 
 async def acall(attempt: Attempt, arguments: dict[str, Any]) -> Any:

@@ -1,5 +1,6 @@
 """The threads that async jobs borrow for the ORM and other `sync_to_async` calls."""
 
+import asyncio
 import queue
 import threading
 from collections.abc import Callable
@@ -10,6 +11,7 @@ from typing import Any, TypeVar
 from porch_django.runner.connections.control import Outage
 from porch_django.runner.connections.workers import WorkerConnections
 from porch_django.support import thread_groups
+from porch_django.support.internals.workers import forget_running_loop
 
 T = TypeVar("T")
 
@@ -47,9 +49,18 @@ class Borrower(Executor):
         self._lock = threading.Lock()
         self._connections: WorkerConnections | None = None
         self.active = False  # It has a thread, or waits for one.
-        self.busy = False  # A call is running.
+        self._running_on: int | None = None  # The thread, during a call.
+
+    @property
+    def busy(self) -> bool:
+        return self._running_on is not None
 
     def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
+        if self._running_on == threading.get_ident():
+            raise RuntimeError(
+                "This call would wait for ever for its own thread. Inside sync_to_async(), use "
+                "async_to_sync() in place of asyncio.run()."
+            )
         future: Future[T] = Future()
         with self._lock:
             self._calls.put((future, partial(fn, *args, **kwargs)))
@@ -63,6 +74,11 @@ class Borrower(Executor):
         assert self._connections
         return self._connections.tidy()
 
+    async def give_back(self) -> None:
+        """After the job's last call, which may come from a task that outlived its handler."""
+        if self.active:
+            await asyncio.wrap_future(self.submit(self.tidy))
+
     def serve(self, connections: WorkerConnections) -> None:
         self._connections = connections
         while self._serve_one(connections):
@@ -70,16 +86,17 @@ class Borrower(Executor):
 
     def _serve_one(self, connections: WorkerConnections) -> bool:
         future, call = self._calls.get()
-        answer, self.busy = None, True
+        answer, self._running_on = None, threading.get_ident()
         if future.set_running_or_notify_cancel():
             try:
                 answer = partial(future.set_result, call())
             except BaseException as error:
                 answer = partial(future.set_exception, error)
-        self.busy = False
+        self._running_on = None
+        forget_running_loop()
         if not (holds_state := connections.hold_state()):
             connections.tidy()
-        # Before the answer, so that the job never takes a thread that it has let go for its own.
+        # Before the answer, so that `active` is up to date when the job goes on.
         with self._lock:
             keep = self.active = holds_state or not self._calls.empty()
         if answer:

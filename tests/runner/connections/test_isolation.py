@@ -1,5 +1,6 @@
 """Nothing that one job does to a connection reaches the next."""
 
+import asyncio
 import random
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -70,6 +71,11 @@ def changes_its_settings(kept):
     connection.settings_dict["NAME"] = "another"
 
 
+def replaces_the_connection(kept):
+    connections["default"] = connection.copy()
+    connection.tenant = "a"
+
+
 def swallows_an_error(kept):
     with suppress(DatabaseError):
         sql("SELECT * FROM missing")
@@ -84,7 +90,7 @@ BADLY_BEHAVED = [
     *(sets_a_setting, hides_a_begin, leaks_atomic, turns_autocommit_off),
     *(keeps_a_half_read_iterator, fails_in_a_half_read_iterator, leaves_a_temporary_table),
     *(leaves_a_query_wrapper, labels_the_connection, changes_its_settings),
-    *(swallows_an_error, closes_the_driver),
+    *(replaces_the_connection, swallows_an_error, closes_the_driver),
 ]
 
 
@@ -202,6 +208,20 @@ def test_a_setting_made_by_a_function_in_a_queryset_ends_with_its_job(drivers):
     assert seen == [[(None,)]]
 
 
+def test_a_setting_made_under_asyncio_run_ends_with_its_job(drivers):
+    seen = []
+
+    async def set_and_read():
+        await sync_to_async(sql)(SETTING[0])
+        await read()
+
+    async def read():
+        seen.append(await sync_to_async(sql)(SETTING[1]))
+
+    drivers(lambda: asyncio.run(set_and_read()), lambda: asyncio.run(read()))
+    assert seen[0] != seen[1] == sql(SETTING[1])
+
+
 @only_on("postgresql")
 def test_a_role_ends_with_its_job(drivers):
     seen = []
@@ -266,6 +286,46 @@ def test_a_connection_is_checked_at_a_jobs_first_query_and_not_at_its_start(driv
     write()
     drivers(note_session, call_out_then_save)
     assert (Note.objects.filter(text="saved").count(), Job.objects.count()) == (1, 0)
+
+
+@pytest.mark.slow
+@only_on("postgresql", "mysql")
+def test_a_job_can_call_out_for_longer_than_the_server_keeps_an_idle_session(drivers):
+    pg, opened = connection.vendor == "postgresql", []
+
+    def limit_idling(connection, **kwargs):
+        if threading.current_thread().name.startswith("porch-worker"):
+            opened.append(connection.connection)
+            sql("SET idle_session_timeout = '1s'" if pg else "SET SESSION wait_timeout = 1")
+
+    def call_out_then_save():
+        assert connection.connection is opened[0]
+        let_pass(2)
+        write("saved")
+
+    connection_created.connect(limit_idling)
+    try:
+        drivers(write, call_out_then_save)
+    finally:
+        connection_created.disconnect(limit_idling)
+    assert (Note.objects.filter(text="saved").count(), Job.objects.count()) == (1, 0)
+    assert len(opened) == 2
+
+
+@only_on("sqlite")
+@pytest.mark.usefixtures("no_collections")
+@pytest.mark.parametrize("leave", [fails_in_a_half_read_iterator, keeps_a_half_read_iterator])
+def test_a_half_read_iterator_shows_the_next_job_no_old_snapshot(drivers, leave):
+    kept, counts = [], []
+    for _ in range(5):
+        write()
+
+    def write_elsewhere_and_count():
+        in_thread(write).result()
+        counts.append(Note.objects.count())
+
+    drivers(lambda: leave(kept), write_elsewhere_and_count)
+    assert counts == [6]
 
 
 @only_on("mysql")

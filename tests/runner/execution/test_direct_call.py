@@ -4,9 +4,11 @@ import asyncio
 import sys
 import time
 import weakref
+from functools import partial
 
 import django
 import pytest
+from asgiref.sync import sync_to_async
 from django.core import mail
 from django.core.cache import caches
 from django.urls import reverse
@@ -85,6 +87,28 @@ def test_a_loop_left_running_on_the_thread_harms_no_later_job(start_runner, atom
     start_runner(threads=1)
     settled()
     assert (Note.objects.count(), last_error()) == (1, "KeyError: 'no such button'")
+
+
+@pytest.mark.parametrize("async_jobs", [None, 1])
+@pytest.mark.parametrize("thread_sensitive", [True, False])
+def test_nor_does_a_loop_left_by_an_async_jobs_sync_call(
+    start_runner, async_jobs, thread_sensitive
+):
+    in_a_thread = partial(sync_to_async, thread_sensitive=thread_sensitive)
+
+    @job("browse", max_attempts=1)
+    async def browse():
+        await in_a_thread(asyncio._set_running_loop)(asyncio.AbstractEventLoop())
+
+    @job("write", max_attempts=1)
+    async def write():
+        await in_a_thread(Note.objects.create)()
+
+    browse.enqueue()
+    write.enqueue_many([{}] * 10)
+    start_runner(threads=1, async_jobs=async_jobs)
+    settled()
+    assert (Note.objects.count(), Job.objects.count()) == (10, 0)
 
 
 @pytest.mark.parametrize("async_jobs", [None, 1])

@@ -238,6 +238,37 @@ def test_progress_cancelling_results_and_signals_work_on_the_loop(start_runner, 
     assert [signal for signal, _, _ in heard].count(signals.job_failed) == 2
 
 
+def test_a_task_that_outlives_its_handler_keeps_no_thread(start_runner):
+    async def keep_querying():
+        while True:
+            await sync_to_async(sql)(SETTING[0])
+
+    @job("fan-out", max_attempts=1)
+    async def fan_out():
+        # When one fails, `gather` leaves the others running.
+        await asyncio.gather(keep_querying(), keep_querying(), sync_to_async(int)("x"))
+
+    @job("next", max_attempts=1)
+    async def later():
+        await Note.objects.acreate()
+
+    fan_out.enqueue_many([{}] * 5)
+    later.enqueue()
+    start_runner(threads=1, async_jobs=1)
+    wait_for(Note.objects.exists, 10)
+
+
+@either_way
+def test_a_call_that_would_wait_for_its_own_thread_fails(start_runner, async_jobs):
+    @job("nested", max_attempts=1)
+    async def nested():
+        await sync_to_async(lambda: asyncio.run(Note.objects.acount()))()
+
+    nested.enqueue()
+    start_runner(async_jobs=async_jobs)
+    assert "its own thread" in last_error()
+
+
 def test_a_stop_waits_for_async_jobs(start_runner, gate):
     started = threading.Event()
 
