@@ -1,22 +1,24 @@
-"""System checks. None of them queries the database."""
+"""System checks. Only the one tagged `database` makes a query."""
 
-from collections.abc import Iterator
-from sqlite3 import sqlite_version, sqlite_version_info
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from django.apps import apps
 from django.core import checks
-from django.db import DEFAULT_DB_ALIAS, connections, router
+from django.db import DEFAULT_DB_ALIAS, Error, connections, router
 
 from porch_django import conf
 from porch_django.cache.checks import check_per_process_use
 from porch_django.db import dialects
+from porch_django.db.mysql import MySQL
 from porch_django.support import internals
+from porch_django.support.threads import in_thread
 
 _SQLITE_OPTIONS = (
     '"transaction_mode": "IMMEDIATE", "timeout": 20, "init_command": "PRAGMA journal_mode=WAL"'
 )
 _JOB_TABLES = ("Job", "Heartbeat", "KeptResult", "Limit", "Pause", "Rollup", "Schedule")
+_SERVER_SECONDS = 5
 
 checks.register(check_per_process_use, "porch", checks.Tags.caches)
 
@@ -24,6 +26,19 @@ checks.register(check_per_process_use, "porch", checks.Tags.caches)
 @checks.register("porch")
 def check_all(**kwargs: Any) -> list[checks.CheckMessage]:
     return [*_settings(), *_routing(), *_database()]
+
+
+# With no other tag, so that only `migrate` and `check --database` run it.
+@checks.register(checks.Tags.database)
+def check_server(databases: Sequence[str] | None = None, **kwargs: Any) -> list[checks.Error]:
+    alias = dialects.alias()
+    if alias not in (databases or ()) or connections[alias].vendor != "mysql":
+        return []
+    answer = in_thread(lambda: list(MySQL(connections[alias]).server_errors()))
+    try:
+        return answer.result(_SERVER_SECONDS)
+    except (Error, TimeoutError):
+        return []  # A runner asks again when it connects.
 
 
 def _settings() -> Iterator[checks.CheckMessage]:
@@ -57,11 +72,17 @@ def _database() -> Iterator[checks.CheckMessage]:
             hint="Use SQLite, PostgreSQL, MySQL or MariaDB.",
             id="porch.E003",
         )
-    if connection.vendor != "sqlite":
-        return
-    if sqlite_version_info < (3, 35):
+    elif connection.vendor == "mysql":
+        yield from MySQL(connection).driver_errors()
+    elif connection.vendor == "sqlite":
+        yield from _sqlite(connection)
+
+
+def _sqlite(connection: Any) -> Iterator[checks.CheckMessage]:
+    driver = connection.Database
+    if driver.sqlite_version_info < (3, 35):
         yield checks.Error(
-            f"SQLite {sqlite_version} is too old.", hint="Use 3.35 or later.", id="porch.E004"
+            f"SQLite {driver.sqlite_version} is too old.", hint="Use 3.35 or later.", id="porch.E004"
         )
     options = connection.settings_dict["OPTIONS"]
     commands = "".join(str(options.get("init_command") or "").lower().split())

@@ -62,5 +62,5 @@ def test_an_unsupported_database_is_an_error(settings, monkeypatch):
 
 def test_an_old_sqlite_is_an_error(settings, monkeypatch):
     route(settings, monkeypatch, SQLITE)
-    monkeypatch.setattr(porch_checks, "sqlite_version_info", (3, 34, 1))
+    monkeypatch.setattr("sqlite3.dbapi2.sqlite_version_info", (3, 34, 1))
     assert "porch.E004" in found()

@@ -1,15 +1,21 @@
+from itertools import chain
+
 from django.core.management.base import CommandError
 from django.db import OperationalError, connections
 
 from porch_django.db import dialects
+from porch_django.db.mysql import MySQL
 from porch_django.management import terminal
 from porch_django.support import internals
 
 
 def require_tables(*, wait_for_database: bool = False) -> None:
-    """Refuse in one line, before a missing table or server can cause a traceback."""
+    """Refuse in one line, before a missing table, or a missing or unfit server, can cause a traceback."""
     connection = connections[dialects.alias()]
     try:
+        if isinstance(db := dialects.of(connection), MySQL):
+            for unfit in chain(db.driver_errors(), db.server_errors()):
+                raise CommandError(f"{unfit.msg} {unfit.hint}")
         unapplied = internals.lacks_migrations(connection, "porch")
     except OperationalError as error:
         if wait_for_database:
