@@ -166,6 +166,11 @@ class RunnerInstance:
         limit = time.monotonic() - by_seconds
         return [attempt.claim.id for attempt in self.pool.running() if attempt.deadline < limit]
 
+    def expect_kill(self) -> None:
+        """The process may be killed through no fault of its jobs. If it is, that is no crash."""
+        if not self._ended.is_set():
+            self._heartbeat.leave_note(Departure(crashed=False))
+
     def abandon(self) -> None:
         """Hand back the jobs that are still running. Only for a process that is about to end."""
         if self._ended.is_set():

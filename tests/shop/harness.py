@@ -28,11 +28,11 @@ class Shop:
         assert child.wait() == 0, child.log
         return child.log
 
-    def gunicorn(self, *args, workers=2):
+    def gunicorn(self, *args, workers=2, app="example_project.wsgi"):
         with socket.create_server(("127.0.0.1", 0)) as listener:
             self.port, descriptor = listener.getsockname()[1], listener.fileno()
             return self.children.start(
-                *(sys.executable, "-m", "gunicorn", "example_project.wsgi", "--no-control-socket"),
+                *(sys.executable, "-m", "gunicorn", app, "--no-control-socket"),
                 *(f"--bind=fd://{descriptor}", f"--workers={workers}", *args),
                 pass_fds=[descriptor],
             )

@@ -1,3 +1,4 @@
+import asyncio
 import os
 import time
 
@@ -26,6 +27,11 @@ def hold_a_written_receipt(**kwargs):
 @job("linger")
 def linger():
     hold("a job")
+
+
+@job("nap")
+async def nap():
+    await asyncio.sleep(0.2)
 
 
 @receiver(run_hourly_jobs)

@@ -1,14 +1,24 @@
+import ctypes
 import os
+import signal
+import time
 
 from django.db import transaction
 
-from tests.shop.probe.jobs import linger
+from tests.shop.probe.jobs import linger, nap
 
 
 def probe(get_response):
     def middleware(request):
         if "linger" in request.GET:
             linger.enqueue()
+        if "nap" in request.GET:
+            nap.enqueue()
+        if request.GET.get("hang") == "python":
+            time.sleep(600)
+        if request.GET.get("hang") == "c":  # As in a query: no Python signal handler gets to run.
+            signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGABRT, signal.SIGTERM])
+            ctypes.CDLL(None).sleep(600)
         if "roll-back" in request.GET:
             with transaction.atomic():
                 response = get_response(request)
