@@ -82,7 +82,9 @@ def _sqlite(connection: Any) -> Iterator[checks.CheckMessage]:
     driver = connection.Database
     if driver.sqlite_version_info < (3, 35):
         yield checks.Error(
-            f"SQLite {driver.sqlite_version} is too old.", hint="Use 3.35 or later.", id="porch.E004"
+            f"SQLite {driver.sqlite_version} is too old.",
+            hint="Use 3.35 or later.",
+            id="porch.E004",
         )
     options = connection.settings_dict["OPTIONS"]
     commands = "".join(str(options.get("init_command") or "").lower().split())

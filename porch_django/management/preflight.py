@@ -10,7 +10,7 @@ from porch_django.support import internals
 
 
 def require_tables(*, wait_for_database: bool = False) -> None:
-    """Refuse in one line, before a missing table, or a missing or unfit server, can cause a traceback."""
+    """Refuse in one line, before a missing table or an unusable server can cause a traceback."""
     connection = connections[dialects.alias()]
     try:
         if isinstance(db := dialects.of(connection), MySQL):

@@ -32,6 +32,7 @@ class Job(models.Model):
     errors = models.TextField(null=True)  # A JSON list of the latest failures.
     crashes = models.IntegerField(_("crashes"), default=0, db_default=0)
     crashes_alone = models.IntegerField(default=0, db_default=0)
+    interruptions = models.IntegerField(null=True)  # Runs that a clean stop has cut short.
     started_at = models.BigIntegerField(null=True)
 
     # These describe the present claim and are cleared when it ends.

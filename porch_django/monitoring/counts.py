@@ -77,7 +77,7 @@ def take(*, quick: bool = False) -> Overview:
     served = (name for runner in diagnosis.live for name in runner.queues or ["default"])
     for name in {*diagnosis.paused, *served, *known_queues()}:
         found.queue(name)
-    for count in (_count_due, _count_held, _count_running, _count_failed):
+    for count in (_count_due, _count_held, _count_running, _count_interrupted, _count_failed):
         count(found)
     scheduled = all_jobs().filter(diagnosis.stages()["scheduled"])
     if quick and scheduled[MANY_SCHEDULED:].exists():
@@ -138,6 +138,12 @@ def _count_running(found: Overview) -> None:
         found.claims[runner_id][kind] += count
         for cause, number in zip(causes, stuck, strict=True):
             found.stuck[cause][queue.name, kind] += number
+
+
+def _count_interrupted(found: Overview) -> None:
+    jobs = all_jobs().filter(found.diagnosis.conditions()[Status.INTERRUPTED])
+    for name, kind, count in _grouped(jobs, "queue", "kind"):
+        found.stuck[Status.INTERRUPTED][found.queue(name).name, kind] += count
 
 
 def _count_failed(found: Overview) -> None:

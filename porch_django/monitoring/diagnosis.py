@@ -20,6 +20,7 @@ class Status(enum.StrEnum):
 
     UNSERVED = "unserved"
     ABANDONED = "abandoned"
+    INTERRUPTED = "interrupted"
     OVERRUN = "overrun"
     OVERDUE = "overdue"
     FAILED = "failed"
@@ -31,7 +32,17 @@ class Status(enum.StrEnum):
     PAUSED = "paused"
 
 
-STUCK = (Status.UNSERVED, Status.ABANDONED, Status.OVERRUN, Status.OVERDUE, Status.FAILED)
+STUCK = (
+    Status.UNSERVED,
+    Status.ABANDONED,
+    Status.INTERRUPTED,
+    Status.OVERRUN,
+    Status.OVERDUE,
+    Status.FAILED,
+)
+
+_STUCK_AFTER_INTERRUPTIONS = 3
+_HANDED_BACK_MS = 2000  # A job that a stopping runner hands back is due again within this.
 
 
 def all_jobs() -> QuerySet[Job]:
@@ -117,14 +128,20 @@ class Diagnosis:
         too_long = Q(started_at__lt=Value(self.now, BigIntegerField()) - allowed)
         paused, served, late = in_queues(self.paused), self._is_served(), self.is_late()
         running, due, held = stage["running"], stage["due"] & ~paused, stage["held"] & ~paused
+        # Only while it runs or is about to again. To find it among all due jobs, each of their
+        # rows would have to be read.
+        often_stopped = Q(interruptions__gte=_STUCK_AFTER_INTERRUPTIONS)
+        handed_back = often_stopped & Q(not_before__lte=self.now + _HANDED_BACK_MS)
+        scheduled = stage["scheduled"] & ~paused
         return {
             Status.FAILED: stage["failed"],
             Status.ABANDONED: running & ~alive,
-            Status.OVERRUN: running & alive & too_long,
-            Status.RUNNING: running & alive & ~too_long,
+            Status.INTERRUPTED: (running & alive & often_stopped) | (scheduled & handed_back),
+            Status.OVERRUN: running & alive & ~often_stopped & too_long,
+            Status.RUNNING: running & alive & ~often_stopped & ~too_long,
             Status.PAUSED: stage["waiting"] & paused,
             Status.HELD: held & served,
-            Status.SCHEDULED: stage["scheduled"] & ~paused,
+            Status.SCHEDULED: scheduled & ~handed_back,
             # A held job needs a runner too, to release it.
             Status.UNSERVED: (due | held) & ~served,
             Status.OVERDUE: due & served & late,
@@ -137,12 +154,14 @@ class Diagnosis:
 
     def is_stuck(self) -> Q:
         conditions = self.conditions()
-        # Only these two need columns that the claim index lacks. Asked apart, they leave the
+        # Only these three need columns that the claim index lacks. Asked apart, they leave the
         # rest to be answered from the index alone.
         running = all_jobs().filter(conditions[Status.ABANDONED] | conditions[Status.OVERRUN])
+        interrupted = all_jobs().filter(conditions[Status.INTERRUPTED])
         return (
             conditions[Status.FAILED]
             | conditions[Status.UNSERVED]
             | conditions[Status.OVERDUE]
             | Q(state=State.RUNNING, pk__in=running.values("pk"))
+            | Q(pk__in=interrupted.values("pk"))
         )

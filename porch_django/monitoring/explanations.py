@@ -26,6 +26,7 @@ HEAD_CHARS = 2000  # Of a payload, in a list.
 LABELS: dict[Status, "StrOrPromise"] = {
     Status.UNSERVED: gettext_lazy("No runner"),
     Status.ABANDONED: gettext_lazy("Runner gone"),
+    Status.INTERRUPTED: gettext_lazy("Keeps being interrupted"),
     Status.OVERRUN: gettext_lazy("Running too long"),
     Status.OVERDUE: gettext_lazy("Waiting too long"),
     Status.FAILED: gettext_lazy("Failed"),
@@ -38,6 +39,7 @@ LABELS: dict[Status, "StrOrPromise"] = {
 MEANINGS: dict[Status, "StrOrPromise"] = {
     Status.UNSERVED: gettext_lazy("Due, but no live runner serves the kind and queue."),
     Status.ABANDONED: gettext_lazy("Claimed by a runner whose heartbeat has stopped."),
+    Status.INTERRUPTED: gettext_lazy("Its runners keep stopping before it can finish."),
     Status.OVERRUN: gettext_lazy("Past the timeout, or past STUCK_AFTER where there is none."),
     Status.OVERDUE: gettext_lazy("Due for longer than STUCK_AFTER."),
     Status.FAILED: gettext_lazy("Will not run again by itself."),
@@ -47,6 +49,10 @@ ADVICE: dict[Status, "StrOrPromise"] = {
         "Start a runner that has the handler and serves the queue, or discard the job."
     ),
     Status.ABANDONED: gettext_lazy("Start a runner. Any live one takes the job over by itself."),
+    Status.INTERRUPTED: gettext_lazy(
+        "Run it where it has time to finish: in manage.py runjobs, not in web workers that are "
+        "recycled. If runjobs is what restarts, raise SHUTDOWN_GRACE or split the job."
+    ),
     Status.OVERRUN: gettext_lazy(
         "Cancel the job, and restart its runner if it goes on. If it is just slow, give its "
         "handler a longer timeout."
@@ -140,6 +146,10 @@ class Explanation:
                 return self._why_failed()
             case Status.ABANDONED:
                 return _("The heartbeat of the runner that claimed it has stopped.")
+            case Status.INTERRUPTED:
+                return _("It had to start over %d times, as its runner stopped.") % (
+                    job.interruptions
+                )
             case Status.OVERRUN | Status.RUNNING:
                 return self._how_long_running()
             case Status.PAUSED:

@@ -26,7 +26,7 @@ def test_status_as_json():
     rows.one_of_each()
     status = json.loads(porch("status", "--json"))
     causes = ["unserved", "abandoned", "overrun", "overdue", "failed"]
-    assert status["stuck"] == {"total": 5, **dict.fromkeys(causes, 1)}
+    assert status["stuck"] == {"total": 5, "interrupted": 0, **dict.fromkeys(causes, 1)}
     default, imports = status["queues"]
     assert default.pop("longest_wait_seconds") >= 360
     counts = {"due": 3, "scheduled": 1, "held": 1, "running": 3, "failed": 1}

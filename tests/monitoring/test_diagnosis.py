@@ -24,11 +24,12 @@ def status(job, at=None):
     return explanation(job, at).status
 
 
-def test_each_status_is_recognised_and_only_five_are_stuck():
+def test_each_status_is_recognised_and_only_six_are_stuck():
     jobs = rows.one_of_each()
+    jobs["interrupted"] = rows.running(rows.runner(), interruptions=3)
     assert {name: status(job) for name, job in jobs.items()} == {s.value: s for s in Status}
     stuck = all_jobs().filter(Diagnosis.take().is_stuck())
-    causes = ["unserved", "abandoned", "overrun", "overdue", "failed"]
+    causes = ["unserved", "abandoned", "interrupted", "overrun", "overdue", "failed"]
     assert set(stuck) == {jobs[cause] for cause in causes}
 
 
@@ -125,6 +126,7 @@ def test_the_overview_counts_exactly_what_the_lists_show(with_runners):
         "not_before": [0, *times, now + 20 * MINUTE],
         "limit_id": [0, 7],
         "runner_id": runner_ids,
+        "interruptions": [None, 3],
     }
     Job.objects.bulk_create(
         Job(payload="{}", due_at=at, started_at=at, **dict(zip(columns, values, strict=True)))

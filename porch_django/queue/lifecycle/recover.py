@@ -26,10 +26,11 @@ class Departure:
     crashed: bool
     timed_out: Collection[int] = ()  # Jobs that it ended its process to stop.
     delay: float | None = None  # Seconds until the jobs are due, as their threads may run on.
+    interrupts: bool = True  # False if none of the jobs was running.
 
 
 CRASH = Departure(crashed=True)
-CLEAN = Departure(crashed=False)
+CLEAN = Departure(crashed=False, interrupts=False)
 
 
 def claimed_by(db: Dialect, runner_id: int) -> list[int]:
@@ -58,7 +59,10 @@ def release(db: Dialect, runner_id: int, ids: list[int], departure: Departure) -
                 job = finish.lock(db, job_id, token) if special else None
                 if not (job and _charge(db, job, departure)):
                     plain.append(job_id)
-            db.update(plain, finish.waiting(db, departure.delay))
+            changes = finish.waiting(db, departure.delay)
+            if departure.interrupts and not departure.crashed:
+                changes["interruptions"] = Sql("COALESCE(interruptions, 0) + 1")
+            db.update(plain, changes)
         released += len(rows)
     return released
 
