@@ -37,6 +37,7 @@ class ScheduleAdmin(base.SinglePageAdmin):
                 "last": schedule.last_at and cells.when(schedule.last_at, now),
                 "next": cells.when(schedule.next_at, now),
                 "missed": now - schedule.next_at > _MISSED_AFTER_MS,
+                "fault": schedule.fault,
                 "state": schedule.state and State(schedule.state),
                 "job_url": self.url("job_change", schedule.last_job_id or 0),
             }

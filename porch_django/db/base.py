@@ -6,7 +6,7 @@ already in the order that its jobs should start.
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple, TypeVar
 
@@ -18,6 +18,7 @@ from porch_django.db.rows import CLAIMED, INSERTED, JobRow, NewJob
 from porch_django.support import clock
 
 M = TypeVar("M", bound=Model)
+T = TypeVar("T")
 Row = tuple[Any, ...]
 Lane = tuple[str, str]
 UNPOKED_POLL_INTERVAL = 0.25  # Where no poke can reach even a runner on the same host.
@@ -25,6 +26,8 @@ UNPOKED_POLL_INTERVAL = 0.25  # Where no poke can reach even a runner on the sam
 # MariaDB plans a list of 1,000 values as a subquery, and SQLite joins at most 500 selects.
 MAX_IDS = 500
 MAX_LANES = 200
+# Escaped and in UTF-8, this much text still fits the 16 MiB that MariaDB takes by default.
+_MAX_CHARACTERS = 2**20
 
 # Due, and held by no limit.
 READY = "state = 'waiting' AND limit_id = 0 AND not_before = 0"
@@ -58,6 +61,23 @@ def assignments(values: Mapping[str, Any]) -> str:
 
 def chunked(ids: Sequence[int]) -> Iterator[Sequence[int]]:
     return (ids[start : start + MAX_IDS] for start in range(0, len(ids), MAX_IDS))
+
+
+def chunked_by_size(items: Iterable[T], size: Callable[[T], int]) -> Iterator[list[T]]:
+    """As many as one statement should carry. An item that is larger than that goes alone."""
+    chunk, total = list[T](), 0
+    for item in items:
+        total += (its := size(item))
+        if chunk and total > _MAX_CHARACTERS:
+            yield chunk
+            chunk, total = [], its
+        chunk.append(item)
+    if chunk:
+        yield chunk
+
+
+def _characters(row: Model) -> int:
+    return sum(len(value) if isinstance(value, str) else 20 for value in vars(row).values())
 
 
 class Dialect(ABC):
@@ -174,12 +194,13 @@ class Dialect(ABC):
     def upsert(self, model: type[M], rows: Sequence[M], key: str, changed: Sequence[str]) -> None:
         """Insert rows or update those whose `key` exists. Either way they end up locked."""
         names_key = self.connection.features.supports_update_conflicts_with_target
-        QuerySet[M](model, using=self.alias).bulk_create(
-            rows,
-            update_conflicts=True,
-            update_fields=changed,
-            unique_fields=[key] if names_key else None,
-        )
+        for chunk in chunked_by_size(rows, _characters):
+            QuerySet[M](model, using=self.alias).bulk_create(
+                chunk,
+                update_conflicts=True,
+                update_fields=changed,
+                unique_fields=[key] if names_key else None,
+            )
 
     # New jobs
 
@@ -227,9 +248,12 @@ class Dialect(ABC):
 
     def outlook(self) -> str:
         """The columns for the three times of a `Survey`."""
+        # With no limit to review, a job that one holds has lost it. That calls for a review now.
+        held = "state = 'waiting' AND limit_id > 0"
+        stray = f"SELECT 0 FROM {self.by_claim} WHERE {held} ORDER BY limit_id LIMIT 1"
         return f"""{self.clock()},
             (SELECT not_before FROM {self.by_claim} WHERE {SCHEDULED} ORDER BY not_before LIMIT 1),
-            (SELECT MIN(review_at) FROM wf_limits)"""
+            COALESCE((SELECT MIN(review_at) FROM wf_limits), ({stray}))"""
 
     def unpaused(self, queue: str = "%s") -> str:
         return f"NOT EXISTS (SELECT 1 FROM wf_pauses WHERE wf_pauses.queue = LOWER({queue}))"

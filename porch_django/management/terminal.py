@@ -9,9 +9,9 @@ def printable(text: object) -> str:
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in str(text))
 
 
-def one_line(error: Exception) -> str:
+def one_line(text: object) -> str:
     """Drivers spread a message over several lines."""
-    return printable(" ".join(str(error).split()))
+    return printable(" ".join(str(text).split()))
 
 
 def jobs(count: int, adjective: str = "") -> str:

@@ -12,7 +12,7 @@ from porch_django import conf
 from porch_django.db import dialects
 from porch_django.db.expressions import any_case
 from porch_django.models import Heartbeat, Job, Pause, State
-from porch_django.support import clock
+from porch_django.support import clock, stand_in_beats
 
 
 class Status(enum.StrEnum):
@@ -63,6 +63,7 @@ class Diagnosis:
         self.paused = frozenset(paused)
         self.stuck_after_ms = clock.to_ms(conf.get().stuck_after)
         self.live = [runner for runner in self.runners if now - runner.beat_at <= runner.lease_ms]
+        self.stalled = [runner for runner in self.live if runner.stall]
         # By queue, with None for every queue. A stopping runner keeps its claims and takes no more.
         self._served: dict[str | None, set[str]] = defaultdict(set)
         for runner in self.live:
@@ -72,15 +73,18 @@ class Diagnosis:
     @classmethod
     def take(cls) -> Self:
         db = dialects.current()
-        return cls(
-            db.now(),
-            Heartbeat.objects.using(db.alias).order_by("host", "pid"),
-            Pause.objects.using(db.alias).values_list("queue", flat=True),
-        )
+        now, runners = db.now(), list(Heartbeat.objects.using(db.alias).order_by("host", "pid"))
+        for runner in runners if db.single_writer else ():
+            age = stand_in_beats.age_ms(db.alias, runner.pk)
+            if age is not None and now - runner.beat_at > runner.lease_ms >= age:
+                runner.beat_at = now - age
+        return cls(now, runners, Pause.objects.using(db.alias).values_list("queue", flat=True))
 
-    def health_of(self, runner: Heartbeat) -> Literal["live", "stopping", "gone"]:
+    def health_of(self, runner: Heartbeat) -> Literal["live", "stopping", "stalled", "gone"]:
         if runner not in self.live:
             return "gone"
+        if runner.stall:
+            return "stalled"
         return "stopping" if runner.stopping else "live"
 
     def serves(self, queue: str, kind: str) -> bool:

@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterable
 
 from django.db.models import Count, F
 
-from porch_django.db.base import IN_ORDER, MAX_IDS, Dialect, Lane, chunked
+from porch_django.db.base import IN_ORDER, MAX_IDS, Dialect, Lane
 from porch_django.models import Job, Limit, Pause, State
 from porch_django.queue.claims import Claim, Reservation, new_token
 from porch_django.queue.definitions import registry
@@ -23,10 +23,8 @@ _ROUTINE_REVIEW_MS = 2000
 # Jobs that a review released may not take the room, if another limit holds them.
 _FOLLOW_UP_MS = 100
 _REVIEWED_AT_ONCE = 50
-# More than any leeway puts a start off by.
-_SLACK_MS = 60_000
 # NULL stays NULL. A filter on it would miss a runner that is holding a job right now.
-_REVIEW_NOW = F("review_at") * 0
+REVIEW_NOW = F("review_at") * 0
 
 
 def _leeway(rate: Rate) -> float:
@@ -34,7 +32,7 @@ def _leeway(rate: Rate) -> float:
     return min(max(clock.seconds(rate.per, "per") / 20, 0.05), 1)
 
 
-def _spacing_ms(rate: Rate) -> int:
+def spacing_ms(rate: Rate) -> int:
     return clock.to_ms((clock.seconds(rate.per, "per") + _leeway(rate)) / rate.count)
 
 
@@ -122,7 +120,7 @@ class Admission:
                     claim.limit_id = slot.pk
                     running[slot.pk] += 1
                 if rate and pace:
-                    pace.next_start = now + _spacing_ms(rate) + clock.to_ms(self._extra_leeway)
+                    pace.next_start = now + spacing_ms(rate) + clock.to_ms(self._extra_leeway)
                     pace.review_at = None if pace.review_at is None else pace.next_start
                     expires = decided_at + _leeway(rate) + self._extra_leeway
                     claim.reservation = Reservation(pace.pk, pace.next_start, expires)
@@ -147,16 +145,16 @@ def reserve_again(db: Dialect, claim: Claim, leeway: float) -> float:
         [pace] = _lock(db, [_limit_of(claim, rate)]).values()
         job = Job.objects.using(db.alias).filter(pk=claim.id)
         claimed_at, now = job.values_list("started_at", flat=True).first() or 0, db.now()
-        nobody_since = pace.next_start - claimed_at < _spacing_ms(rate) * 1.5
+        nobody_since = pace.next_start - claimed_at < spacing_ms(rate) * 1.5
         start = now if nobody_since else max(now, pace.next_start)
-        pace.next_start = max(pace.next_start, start + clock.to_ms(leeway) + _spacing_ms(rate))
+        pace.next_start = max(pace.next_start, start + clock.to_ms(leeway) + spacing_ms(rate))
         _save(db, [pace])
     return (start - now) / 1000
 
 
 def renew(db: Dialect, rate: Rate, expired: Reservation) -> Reservation | None:
     """Move a reservation to now, unless a later one has been granted. Inside a transaction."""
-    expires, next_start = time.monotonic() + _leeway(rate), db.now() + _spacing_ms(rate)
+    expires, next_start = time.monotonic() + _leeway(rate), db.now() + spacing_ms(rate)
     pace = Limit.objects.using(db.alias).filter(pk=expired.limit_id, next_start=expired.next_start)
     renewed = pace.update(next_start=next_start)
     return Reservation(expired.limit_id, next_start, expires) if renewed else None
@@ -167,33 +165,24 @@ def give_back(db: Dialect, unused: Iterable[Reservation]) -> None:
     for limit_id, next_start, _ in sorted(unused):
         with db.writing(impatient=True):
             pace = Limit.objects.using(db.alias).filter(pk=limit_id, next_start=next_start)
-            pace.update(next_start=0, review_at=_REVIEW_NOW)
+            pace.update(next_start=0, review_at=REVIEW_NOW)
 
 
 def slots_freed(db: Dialect, limit_ids: Collection[int]) -> None:
     """Ask for a review of limits under which a job has ended."""
     for limit_id in sorted(limit_ids):
         with db.writing(impatient=True):
-            Limit.objects.using(db.alias).filter(pk=limit_id).update(review_at=_REVIEW_NOW)
+            Limit.objects.using(db.alias).filter(pk=limit_id).update(review_at=REVIEW_NOW)
 
 
-def follow_raised_rates(db: Dialect, now: int) -> None:
-    """Bring forward the next starts that were set under a slower rate than this code's."""
-    paces = Limit.objects.using(db.alias).filter(rule="rate")
-    distant = paces.filter(next_start__gt=now + _SLACK_MS)
-    for kind in distant.values_list("kind", flat=True).distinct():
-        if not (definition := registry.get(kind)):
-            continue
-        spacing = _spacing_ms(rate) if (rate := definition.options.rate) else 0
-        # `reserve_again` puts the next start off by up to two spacings.
-        stale = paces.filter(kind=kind, next_start__gt=now + 2 * spacing + _SLACK_MS)
-        for ids in chunked(list(stale.values_list("pk", flat=True))):
-            with db.writing(impatient=True):
-                # None is skipped: a runner that has just started is busy with these very rows.
-                locked = stale.filter(pk__in=ids).order_by("pk").select_for_update()
-                paces.filter(pk__in=list(locked.values_list("pk", flat=True))).update(
-                    next_start=now + spacing, review_at=_REVIEW_NOW
-                )
+def free_strays(db: Dialect) -> int:
+    """Release some held jobs that no review will reach, as when a dump lacked their limit."""
+    unwatched = (
+        "state = 'waiting' AND limit_id > 0 AND limit_id NOT IN "
+        f"(SELECT id FROM wf_limits WHERE review_at IS NOT NULL) LIMIT {MAX_IDS}"
+    )
+    with db.writing(impatient=True):
+        return db.update(db.lock_ids(db.by_claim, unwatched), {"limit_id": 0})
 
 
 def review(db: Dialect) -> tuple[int, int]:
@@ -202,6 +191,8 @@ def review(db: Dialect) -> tuple[int, int]:
         now = db.now()
         due = Limit.objects.using(db.alias).filter(review_at__lte=now).order_by("review_at")
         limits = list(due.select_for_update(skip_locked=True)[:_REVIEWED_AT_ONCE])
+        if not limits:
+            return (freed := free_strays(db)), freed
         running = _running(db, [limit.pk for limit in limits])
         paused = set(Pause.objects.using(db.alias).values_list("queue", flat=True))
         total = 0
@@ -225,7 +216,7 @@ def review(db: Dialect) -> tuple[int, int]:
 
 def _room(limit: Limit, running: int, now: int) -> int:
     definition = registry.get(limit.kind)
-    rule = getattr(definition.options, limit.rule) if definition else None
+    rule = getattr(definition.options, limit.rule, None) if definition else None
     if definition and not rule:
         return MAX_IDS  # The handler has lost this limit.
     if limit.rule == "rate":

@@ -11,9 +11,8 @@ from porch_django.queue import rollups
 from porch_django.support import clock
 
 
-def prune(db: Dialect) -> bool:
+def prune(db: Dialect, now: int) -> bool:
     """Delete one small batch from each table, and say whether more may remain."""
-    now = db.now()
     retention_ms = clock.to_ms(conf.get().result_retention)
     expired: list[QuerySet[Any]] = [
         KeptResult.objects.filter(finished_at__lt=now - retention_ms),

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 
 from django.db import IntegrityError
 from django.db.models import F
@@ -15,6 +16,7 @@ from porch_django.queue.claims import Ending, Outcome
 
 MINUTE_MS = 60_000
 KEPT_MS = 25 * 60 * MINUTE_MS
+_KINDS_AT_ONCE = 20
 
 
 @dataclass(slots=True)
@@ -49,17 +51,16 @@ class Tally:
                     if outcome.seconds > counts.longest_seconds:
                         counts.longest_seconds = outcome.seconds
 
-    def write(self, db: Dialect) -> None:
-        """With no transaction, so that a runner that freezes here holds no row of another's."""
-        minute = db.now() // MINUTE_MS * MINUTE_MS
-        self._write_unwritten(db, minute)
-        with self._lock:
-            self._unwritten, self._counts = self._counts, {}
-        self._write_unwritten(db, minute)
+    def write_some(self, db: Dialect) -> bool:
+        """Write a few kinds, and say whether the round has more.
 
-    def _write_unwritten(self, db: Dialect, minute: int) -> None:
-        rollups = Rollup.objects.using(db.alias)
-        for kind, counts in list(self._unwritten.items()):
+        With no transaction, so that a runner that freezes here holds no row of another's.
+        """
+        minute, rollups = db.now() // MINUTE_MS * MINUTE_MS, Rollup.objects.using(db.alias)
+        if not self._unwritten:
+            with self._lock:
+                self._unwritten, self._counts = self._counts, {}
+        for kind, counts in list(islice(self._unwritten.items(), _KINDS_AT_ONCE)):
             changes = {
                 "succeeded": F("succeeded") + counts.succeeded,
                 "failed": F("failed") + counts.failed,
@@ -72,3 +73,4 @@ class Tally:
                     rollups.create(minute=minute, kind=kind)
                 row.update(**changes)
             del self._unwritten[kind]
+        return bool(self._unwritten)

@@ -17,15 +17,18 @@ from porch_django.queue.lifecycle.recover import Departure
 from porch_django.queue.rollups import Tally
 from porch_django.runner.claiming.actor import Actor
 from porch_django.runner.claiming.ledger import Ledger
+from porch_django.runner.claiming.progress import Progress
+from porch_django.runner.claiming.recorder import Recorder
 from porch_django.runner.config import RunnerConfig
 from porch_django.runner.connections.control import ControlConnection, Outage, control_connection
 from porch_django.runner.connections.sqlite_file import SQLiteControl
-from porch_django.runner.connections.write_lock import WriteLock
+from porch_django.runner.connections.write_lock import Rank, WriteLock
 from porch_django.runner.execution import forks, interruptions
 from porch_django.runner.execution.pool import Pool
-from porch_django.runner.liveness import takeover
 from porch_django.runner.liveness.heartbeat import HeartbeatThread
-from porch_django.support import logs, thread_groups
+from porch_django.runner.liveness.housekeeper import Housekeeper
+from porch_django.runner.liveness.stalls import StallDetector
+from porch_django.support import host, logs, thread_groups
 from porch_django.wake import notify, pokes, sockets
 
 logger = logs.SafeLogger(__name__)
@@ -61,11 +64,20 @@ class RunnerInstance:
         self._threads = thread_groups.ThreadGroup(self._break_down)
         self.broken = False  # One of its threads has died.
         self._vendor = db.connection.vendor
-        self._name = takeover.lock_name(runner_id)
+        self._name = host.lock_name(runner_id)
         self.pool = Pool(config, lock, outage)
-        self.ledger = Ledger(runner_id, tally)
-        self._actor = Actor(config, control(), self.pool, self.ledger)
-        self._heartbeat = HeartbeatThread(runner_id, config, control(), self.pool, tally)
+        loop, progress = control(), Progress()
+        self.ledger = Ledger(runner_id, tally, Recorder(loop))
+        stalls = StallDetector(config, self.pool, progress, loop)
+        self._heartbeat = HeartbeatThread(
+            runner_id, config, control(Rank.HEARTBEAT), self.pool, stalls, self._after_beat
+        )
+        self._housekeeper = Housekeeper(
+            runner_id, config, control(gives_way=True), self.pool, tally, self._heartbeat
+        )
+        self._actor = Actor(
+            config, loop, self.pool, self.ledger, progress, self._heartbeat.is_fresh
+        )
         self._listeners = (
             sockets.Listener(db.alias, self._name, self.poke),
             notify.Listener(partial(control_connection, db.alias), self.poke),
@@ -82,6 +94,7 @@ class RunnerInstance:
         pokes.local[self._name] = self.poke
         with self._threads.starting():
             self._heartbeat.start()
+            self._housekeeper.start()
             self.pool.start(self._actor.wake)
             for listener in self._listeners:
                 listener.start()
@@ -97,6 +110,10 @@ class RunnerInstance:
             _count(len(registry.known()), "@job kind"),
         )
 
+    def _after_beat(self) -> None:
+        self._actor.wake()
+        self._housekeeper.wake()
+
     def poke(self, hint: str = "") -> None:
         self._actor.poke(hint)
 
@@ -105,7 +122,9 @@ class RunnerInstance:
         left_nothing = False
         try:
             # With one pass to make, dead runners' jobs have to be back before it starts.
-            while self._config.once and not self.stopping and not self._heartbeat.ready.wait(0.05):
+            while (
+                self._config.once and not self.stopping and not self._housekeeper.ready.wait(0.05)
+            ):
                 pass
             left_nothing = self._actor.run()
         finally:
@@ -114,7 +133,10 @@ class RunnerInstance:
             pokes.local.pop(self._name, None)
             for listener in self._listeners:
                 listener.stop()
+            until = time.monotonic() + _RETIRING_SECONDS
+            self._housekeeper.begin_stop(left_nothing)
             self._heartbeat.stop(left_nothing, _RETIRING_SECONDS)
+            self._housekeeper.finish_stop(until - time.monotonic())
             self._threads.close()
             self._ended.set()
         self._on_end()

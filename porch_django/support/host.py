@@ -89,6 +89,10 @@ def warn(folder: Path | str, reason: object) -> None:
         )
 
 
+def lock_name(runner_id: int) -> str:
+    return f"{runner_id:016x}"
+
+
 class LifeLock:
     """A file that the kernel keeps locked for exactly as long as this process lives."""
 

@@ -24,6 +24,7 @@ class Proxy:
         self._flowing = threading.Event()
         self._flowing.set()
         self._down = self._closed = False
+        self._last_words: bytes | None = None
         self.refused = 0
         self.stalled = 0  # Messages that have been held up.
         threading.Thread(target=self._accept, daemon=True).start()
@@ -39,12 +40,16 @@ class Proxy:
         self._down = True
         self.cut()
 
+    def refuse(self, text: bytes) -> None:
+        """Drop the connection that next sends this, and each new one, as at a connection limit."""
+        self._last_words = text
+
     def stall(self) -> None:
         """Keep connections open and pass nothing on."""
         self._flowing.clear()
 
     def restore(self) -> None:
-        self._down = False
+        self._down, self._last_words = False, None
         self._flowing.set()
 
     def __enter__(self) -> Self:
@@ -82,6 +87,9 @@ class Proxy:
         with suppress(OSError):
             target.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             while data := source.recv(65536):
+                if self._last_words and self._last_words in data:
+                    self._down = True
+                    break
                 self.stalled += not self._flowing.is_set()
                 self._flowing.wait()
                 target.sendall(data)

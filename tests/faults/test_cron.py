@@ -6,7 +6,8 @@ import pytest
 
 from porch_django.models import Schedule
 from porch_django.support import clock
-from tests.faults.site import beating, drained, notes
+from tests.faults.site import add, beating, drained, notes
+from tests.runner.helpers import refusing
 from tests.waiting import wait_for
 
 pytestmark = pytest.mark.slow
@@ -43,3 +44,32 @@ def test_three_runners_restarted_at_random_enqueue_each_tick_once(site, midnight
         drained()
     hourly = [f"hourly {moment:%d %H}h" for moment in moments if moment.minute == 30]
     assert notes() == Counter(hourly + nightly)
+
+
+def test_a_schedule_that_cannot_tick_stops_no_job_and_no_other_schedule(site):
+    start = clock.to_stamp(datetime(2031, 1, 1, 1, tzinfo=UTC))
+    site.set_clock(start)
+    runner = site.runner(env={"FAULTS_CRON": 1}, POLL_INTERVAL=0.05)
+    wait_for(lambda: Schedule.objects.count() == 2)
+    with refusing("INSERT", "wf_jobs", "NEW.kind = 'hourly'"):
+        site.set_clock(start + 31 * 60_000)
+        runner.wait_for_log("The schedule of hourly can't tick")
+        add("write", ["other"])
+        wait_for(lambda: notes() == {"other": 1, "nightly 01 01h": 1})
+    assert "not this one" in Schedule.objects.get(kind="hourly").fault
+    site.set_clock(start + 33 * 60_000)
+    wait_for(lambda: notes()["hourly 01 01h"])
+    assert "can't use the database" not in runner.log
+
+
+def test_a_clock_that_ran_a_day_fast_puts_no_schedule_to_sleep(site):
+    start, minute = clock.to_stamp(datetime(2031, 1, 1, 12, tzinfo=UTC)), 60_000
+    site.set_clock(start)
+    site.runner(env={"FAULTS_CRON": 1}, POLL_INTERVAL=0.05)
+    wait_for(lambda: Schedule.objects.count() == 2)
+    site.set_clock(start + 24 * 60 * minute)
+    wait_for(lambda: notes().total() == 2)
+    site.set_clock(start + minute)
+    wait_for(Schedule.objects.filter(next_at=start + 30 * minute).exists)
+    site.set_clock(start + 30 * minute)
+    wait_for(lambda: notes()["hourly 01 12h"])

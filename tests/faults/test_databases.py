@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 from django.db import connection, transaction
 
-from porch_django.models import Heartbeat, Job
+from porch_django.models import Heartbeat, Job, KeptResult
 from tests.app.models import Note
 from tests.faults.site import add, beating, drained, let_pass, notes, numbered, only_on
 from tests.processes import free_port
@@ -165,3 +165,27 @@ def test_on_stock_sqlite_a_write_lock_held_for_ten_seconds_spends_no_attempt(sit
     for runner in runners:
         assert "ERROR" not in runner.log
         assert "Took over" not in runner.log
+
+
+@only_on("mysql")
+def test_results_of_more_than_a_packet_in_all_are_recorded(site):
+    add("return_a_megabyte", numbered(100))
+    runner = site.runner()
+    drained()
+    assert KeptResult.objects.filter(status="succeeded", note=None).count() == 100
+    assert "ERROR" not in runner.log
+
+
+@only_on("postgresql")
+@pytest.mark.skipif(not find_spec("psycopg"), reason="Only psycopg 3 prepares statements")
+def test_every_statement_can_be_prepared(site):
+    env = database(OPTIONS={"server_side_binding": True, "prepare_threshold": 0})
+    add("fail", ["once"])
+    add("keep", ["kept"])
+    runner = site.runner(env={**env, "FAULTS_CRON": 1})
+    wait_for(Job.objects.filter(state="failed").exists)
+    Job.objects.filter(state="failed").delete()
+    trade(site, 1, 10, env=env)
+    assert runner.stop() == 0
+    assert runner.log.count("ERROR") == 1
+    assert "fail #" in runner.log

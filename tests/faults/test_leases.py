@@ -1,10 +1,11 @@
 import signal
 
 import pytest
+from django.db import transaction
 
 from porch_django.db import dialects
 from porch_django.jobs import enqueue
-from porch_django.models import Job
+from porch_django.models import Job, Rollup
 from tests.faults.site import (
     add,
     beating,
@@ -123,3 +124,20 @@ def test_runners_that_never_last_a_lease_take_over_between_them(site):
     site.runner("--processes", 1, "--threads", 1, "--max-jobs", 2, host="b", LEASE=4)
     site.started("orphan", 2)
     assert Job.objects.filter(kind="mark").exists()
+
+
+def test_statistics_of_many_kinds_beside_busy_threads_start_no_job_twice(site):
+    env, names = {"FAULTS_KINDS": 300}, numbered(3)
+    busy = site.runner("--threads", 3, host="a", env=env, LEASE=3, POLL_INTERVAL=0.2)
+    with transaction.atomic():
+        for n in range(300):
+            add(f"kind{n}", [""])
+        add("hold", names, spin=True)
+    for name in names:
+        site.started(name)
+    beating(site.runner(host="b", LEASE=3, POLL_INTERVAL=0.2))
+    wait_for(Rollup.objects.exists)
+    beats_again(busy, 5)
+    site.open(busy.pid)
+    assert [pid for _, pid in site.events("start")] == [busy.pid] * 3
+    drained()

@@ -120,3 +120,24 @@ def test_health_fails_while_a_runners_connection_is_stalled(site, new_proxy):
     assert site.manage("porch", "health", LEASE=LEASE).wait() == 0
     proxy.stall()
     wait_for(lambda: site.manage("porch", "health", LEASE=LEASE).wait() == 1)
+
+
+def test_a_runner_whose_heartbeat_alone_is_cut_off_claims_nothing(site, new_proxy):
+    proxy, options = new_proxy(), {"LEASE": 1.5, "POLL_INTERVAL": 0.1}
+    add("hold_a_slot", ["long"], key="k")
+    cut_off = site.runner(host="a", env={**through(proxy), "PGSSLMODE": "disable"}, **options)
+    site.started("long")
+    proxy.refuse(b"stall_detail")
+    # It takes the job over, but serves another queue, so only the first runner could start it.
+    heir = site.runner("--queues", "other", host="b", **options)
+    heir.wait_for_log("Took over")
+    add("mark", ["new"])
+    beats_again(heir, 3)
+    assert site.values("start") == ["long"]
+
+    proxy.restore()
+    assert site.started("new") == cut_off.pid
+    beats_again(cut_off, 2)
+    assert site.starts("long") == [cut_off.pid]
+    site.open("long")
+    drained()

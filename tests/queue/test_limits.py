@@ -9,7 +9,7 @@ from django.utils import timezone
 from porch_django.db import dialects
 from porch_django.jobs import Concurrency, Rate, enqueue, job
 from porch_django.models import Job, Limit
-from porch_django.queue import limits, pruning
+from porch_django.queue import limit_repairs, limits, pruning
 from porch_django.queue.claims import Ending, Outcome
 from porch_django.queue.definitions import registry
 from porch_django.queue.lifecycle import actions, finish, recover
@@ -96,7 +96,7 @@ def test_jobs_do_not_wait_out_a_rate_that_the_code_no_longer_has(rate, runs):
     job("sync", rate=Rate(1, per=86_400))(sync).enqueue_many([{"shop": "a"}] * 3)
     assert drain() == 1
     job("sync", rate=rate)(sync)
-    limits.follow_raised_rates(dialects.current(), dialects.current().now())
+    limit_repairs.repair(dialects.current(), dialects.current().now())
     assert drain(until=timezone.now() + timedelta(minutes=1)) == runs
 
 
@@ -119,7 +119,7 @@ def test_only_limits_with_nothing_to_remember_are_pruned():
     job("slots", concurrency=Concurrency(1))(sync).enqueue("a")
     job("paced", rate=Rate(1, per=60))(sync).enqueue("a")
     drain()
-    pruning.prune(dialects.current())
+    pruning.prune(dialects.current(), dialects.current().now())
     assert Limit.objects.get().kind == "paced"
 
 
@@ -191,3 +191,37 @@ class TestUnique:
         succeed(first)
         assert drain() == 1
         assert not Job.objects.exists()
+
+
+def hold_two():
+    """Of three jobs under a limit of one, the first succeeds and the limit holds the others."""
+    job("sync", concurrency=Concurrency(1))(sync).enqueue_many({"shop": n} for n in range(3))
+    [first] = claim(3)
+    succeed(first)
+    assert Job.objects.filter(limit_id__gt=0).count() == 2
+
+
+def test_the_sweep_frees_jobs_whose_limit_is_gone():
+    hold_two()
+    Limit.objects.all().delete()
+    assert drain() == 2
+
+
+@pytest.mark.parametrize("fault", ["gone", "a day ahead"])
+def test_a_chore_frees_them_while_another_limit_is_in_use(fault):
+    db = dialects.current()
+    hold_two()
+    tomorrow = db.now() + 24 * 3600 * 1000
+    if fault == "gone":
+        Limit.objects.all().delete()
+    Limit.objects.update(review_at=tomorrow)
+    Limit.objects.create(id=1, kind="other", rule="rate", next_start=tomorrow, review_at=tomorrow)
+    limit_repairs.repair(db, db.now())
+    assert drain() == 2
+    assert Limit.objects.get(pk=1).review_at == tomorrow
+
+
+def test_a_limit_with_an_unknown_rule_holds_nothing():
+    hold_two()
+    Limit.objects.update(rule="quota")
+    assert drain() == 2

@@ -1,15 +1,19 @@
+import json
 from decimal import Decimal
 from uuid import UUID
 
 import pytest
+from django.db import connection
 
 from porch_django.db import dialects
 from porch_django.jobs import Result, current, job, result
 from porch_django.models import Job, KeptResult, Rollup
 from porch_django.queue import pruning
-from porch_django.queue.lifecycle import actions
+from porch_django.queue.claims import Ending, Outcome
+from porch_django.queue.lifecycle import actions, finish
 from porch_django.support import clock
 from porch_django.testing import drain
+from tests.queue.helpers import claim
 
 pytestmark = pytest.mark.django_db
 
@@ -100,6 +104,24 @@ def test_pruning_goes_in_batches_and_spares_jobs_and_fresh_records(configure, mo
     with clock.shifted(61_000):
         fresh = handler.enqueue()
         drain()
-        assert [pruning.prune(db), pruning.prune(db)] == [True, False]
+        assert [pruning.prune(db, db.now()) for _ in range(2)] == [True, False]
     assert KeptResult.objects.get().result_id == fresh.result_id
     assert (Job.objects.count(), Rollup.objects.count()) == (1, 1)
+
+
+@pytest.mark.django_db
+def test_no_statement_carries_many_large_results():
+    large = job("large", keep=True)(lambda: None)
+    large.enqueue_many([{}] * 5)
+    value = json.dumps("x" * 900_000)
+    sizes = []
+
+    def measure(execute, sql, params, *rest):
+        sizes.append(len(str(params)))
+        return execute(sql, params, *rest)
+
+    outcomes = [Outcome(held, Ending.SUCCEEDED, value=value) for held in claim(5)]
+    with connection.execute_wrapper(measure):
+        finish.record(dialects.current(), outcomes)
+    assert KeptResult.objects.filter(value=value).count() == 5
+    assert max(sizes) < 2**20

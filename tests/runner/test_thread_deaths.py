@@ -17,6 +17,7 @@ from porch_django.runner.execution.prefetch import Prefetch
 from porch_django.runner.execution.sync_threads import SyncThreads
 from porch_django.runner.instance import RunnerInstance
 from porch_django.runner.liveness.heartbeat import HeartbeatThread
+from porch_django.runner.liveness.housekeeper import Housekeeper
 from porch_django.wake import notify, sockets
 from tests.waiting import wait_for
 
@@ -57,6 +58,7 @@ def assert_broke_down(instance, ended, thread, caplog):
     [
         ("porch-actor", Actor, "_step"),
         ("porch-heartbeat", HeartbeatThread, "_beat"),
+        ("porch-housekeeper", Housekeeper, "_step"),
         ("porch-timer", Timer, "_wait"),
         ("porch-sync-0", SyncThreads, "_serve"),
         ("porch-socket", sockets.Listener, "_run"),

@@ -12,7 +12,7 @@ from porch_django.admin import base, cells
 from porch_django.admin.jobs import job_actions
 from porch_django.admin.overview.chart import Chart
 from porch_django.models import Heartbeat, Pause, State
-from porch_django.monitoring import counts, explanations, search, throughput, wording
+from porch_django.monitoring import counts, explanations, search, stalls, throughput, wording
 from porch_django.monitoring.diagnosis import Status, all_jobs, in_queues
 from porch_django.queue.definitions import names
 from porch_django.queue.lifecycle import actions
@@ -53,6 +53,8 @@ class OverviewAdmin(base.SinglePageAdmin):
             "may_pause": base.may(request, "change_pause"),
             "may_retry": base.may(request, job_actions.RETRY.permission),
             "updated": cells.local(now, "H:i:s"),
+            "stalls": [stalls.explain(runner) for runner in found.diagnosis.stalled],
+            "schedule_faults": list(counts.schedule_faults().items()),
             "stuck_count": found.stuck_count,
             "causes": [_cause(cause, lanes) for cause, lanes in found.stuck.items()],
             "queues": [_queue(queue) for queue in found.queues],
@@ -128,6 +130,7 @@ def _runner(runner: Heartbeat, found: counts.Overview) -> dict[str, object]:
     label, tone = {
         "live": (_("Live"), "good"),
         "stopping": (_("Stopping"), "paused"),
+        "stalled": (_("Stalled"), "bad"),
         "gone": (_("Gone"), "bad"),
     }[health]
     return {

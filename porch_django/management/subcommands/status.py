@@ -5,7 +5,7 @@ from typing import Any
 from django.core.management.base import BaseCommand
 
 from porch_django.management import preflight, terminal
-from porch_django.monitoring import counts, explanations, wording
+from porch_django.monitoring import counts, explanations, stalls, wording
 from porch_django.monitoring.counts import STAGES
 from porch_django.monitoring.diagnosis import STUCK
 
@@ -46,6 +46,7 @@ def _document(found: counts.Overview) -> dict[str, object]:
                 "host": runner.host,
                 "pid": runner.pid,
                 "state": diagnosis.health_of(runner),
+                "stall": runner.stall if runner in diagnosis.stalled else None,
                 "heartbeat_age_seconds": max(diagnosis.now - runner.beat_at, 0) / 1000,
                 "threads": runner.threads,
                 "queues": runner.queues,
@@ -53,12 +54,20 @@ def _document(found: counts.Overview) -> dict[str, object]:
             }
             for runner in diagnosis.runners
         ],
+        "schedule_faults": counts.schedule_faults(),
     }
 
 
 def _show_stuck(command: BaseCommand, found: counts.Overview) -> None:
+    """The worst comes first: stalled runners, then schedules that can't tick, then jobs."""
+    troubles = [str(stalls.explain(runner)) for runner in found.diagnosis.stalled]
+    for kind, fault in counts.schedule_faults().items():
+        troubles.append(f"The schedule of {kind} can't tick: {fault}")
+    for trouble in troubles:
+        command.stdout.write(terminal.one_line(trouble), command.style.ERROR)
     if not found.stuck:
-        command.stdout.write("Nothing is stuck.", command.style.SUCCESS)
+        if not troubles:
+            command.stdout.write("Nothing is stuck.", command.style.SUCCESS)
         return
     headline = f"{terminal.jobs(found.stuck_count)} stuck. For more, run: manage.py porch stuck"
     command.stdout.write(headline, command.style.ERROR)

@@ -132,6 +132,11 @@ class Dispatcher:
         claims.sort(key=lambda claim: (-claim.priority, claim.id))
         return merge_duplicates(db, claims)
 
+    def skip_queue(self) -> str:
+        """Leave the queue of the last claim until the next poll, and return its name."""
+        self._lanes.pop(self._last_queue, None)
+        return self._last_queue
+
     def _has_work(self, queue: str, capacity: Capacity) -> bool:
         return any(map(capacity.fits, self._lanes[queue].values()))
 

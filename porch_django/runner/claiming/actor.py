@@ -1,15 +1,17 @@
 """The loop that claims jobs and records how they ended. Other threads only leave it messages."""
 
 import time
+from collections.abc import Callable
 from dataclasses import replace
 
 from porch_django import conf
 from porch_django.db.base import Dialect
-from porch_django.queue.lifecycle import finish
+from porch_django.queue.claims import Claim, Ending
 from porch_django.queue.lifecycle.claim import Capacity, Dispatcher
 from porch_django.queue.lifecycle.recover import CLEAN, Departure
 from porch_django.queue.schedules.scheduler import Scheduler
 from porch_django.runner.claiming.ledger import Ledger
+from porch_django.runner.claiming.progress import Progress
 from porch_django.runner.claiming.quarantine import Quarantine
 from porch_django.runner.claiming.wakeups import Wakeups
 from porch_django.runner.config import RunnerConfig
@@ -24,12 +26,21 @@ _BUSY_STEP_SECONDS = 0.05
 _HEAD_START_SECONDS = 0.003
 _HAND_BACK_SECONDS = 1
 _LEAVING_TRIES = 50
+_ONE_ASYNC_JOB = Capacity(jobs=1, time=0, async_jobs=1)
 
 
 class Actor:
     def __init__(
-        self, config: RunnerConfig, control: ControlConnection, pool: Pool, ledger: Ledger
+        self,
+        config: RunnerConfig,
+        control: ControlConnection,
+        pool: Pool,
+        ledger: Ledger,
+        progress: Progress,
+        is_beating: Callable[[], bool],
     ) -> None:
+        self._progress = progress
+        self._is_beating = is_beating
         self._config = config
         self._control = control
         self._pool = pool
@@ -62,12 +73,14 @@ class Actor:
         try:
             while not self._is_done():
                 self._wakeups.clear()
+                self._progress.step_begins()
                 try:
                     with self._control.writing() as db:
                         delay = self._step(db)
                 except Exception as error:
                     self._back_off(error)
                 else:
+                    self._progress.step_ended(delay)
                     self._wakeups.wait(delay)
             return self._leave()
         finally:
@@ -86,7 +99,7 @@ class Actor:
             self._claim(db, replace(capacity, jobs=1))
             return _HEAD_START_SECONDS  # The poll comes next.
         if not self._wakeups.seconds_until_poll(bool(capacity)):
-            self._poll(db)
+            self._poll(db, capacity)
         if self._dispatcher.can_claim(capacity):
             self._claim(db, capacity)
             # With a backlog at hand, claiming again at once would only make the batches small.
@@ -94,12 +107,14 @@ class Actor:
         return self._rest(capacity)
 
     def _collect(self) -> None:
-        self._ledger.end([*self._pool.collect(), *self._quarantine.collect()])
+        if outcomes := [*self._pool.collect(), *self._quarantine.collect()]:
+            self._ledger.end(outcomes)
+            if any(outcome.ending is not Ending.UNSTARTED for outcome in outcomes):
+                self._progress.got_on()
 
     def _record(self, db: Dialect) -> None:
         self._collect()
-        if outcomes := self._ledger.unrecorded.copy():
-            finish.record(db, self._ledger.unrecorded)
+        if outcomes := self._ledger.record(db):
             if any(outcome.claim.limit_id for outcome in outcomes):
                 self._wakeups.poll_when_free()
             if any(outcome.ending.may_return for outcome in outcomes):
@@ -107,23 +122,47 @@ class Actor:
                 pokes.send(db.alias)
 
     def _capacity(self) -> Capacity:
-        jobs = 0 if self._quarantine else self._config.budget - len(self._ledger)
+        # Without a heartbeat, whatever this runner claimed would be taken over as it ran.
+        may_claim = self._is_beating() and not self._quarantine
+        jobs = self._config.budget - len(self._ledger) - self._ledger.parked if may_claim else 0
         if self._config.max_jobs:
             jobs = min(jobs, self._config.max_jobs - self._ledger.finished - len(self._ledger))
         return self._pool.capacity(jobs)
 
-    def _poll(self, db: Dialect) -> None:
+    def _poll(self, db: Dialect, capacity: Capacity) -> None:
         self._wakeups.begin_poll(conf.get().poll_interval or db.poll_interval)
         self._ledger.release_doubtful(db)
         now, next_due = self._dispatcher.poll(db)
-        next_tick = self._scheduler.fire(db, now)
-        next_at = min(filter(None, (next_due, next_tick)), default=None)
+        next_at = min(filter(None, (next_due, self._fire_schedules(db, now))), default=None)
         self._wakeups.end_poll(next_at, now, found_work=self._dispatcher.has_lanes)
+        self._progress.async_jobs_due = self._dispatcher.can_claim(_ONE_ASYNC_JOB)
+        if self._dispatcher.has_lanes and self._ledger.parked >= self._config.budget:
+            self._progress.found_work()
+        elif not (self._dispatcher.can_claim(capacity) or self._pool.has_unstarted):
+            self._progress.got_on()
+
+    def _fire_schedules(self, db: Dialect, now: int) -> int | None:
+        try:
+            return self._scheduler.fire(db, now)
+        except Exception as error:
+            self._control.pass_over(error, "read the schedules")
+            return None
+
+    def _take_claims(self, db: Dialect, capacity: Capacity) -> list[Claim]:
+        self._progress.found_work()
+        try:
+            claimed = self._dispatcher.claim(db, capacity)
+        except Exception as error:
+            self._control.pass_over(error, f"claim from {self._dispatcher.skip_queue()!r}")
+            self._ledger.doubt()
+            return []
+        claims = self._ledger.add(claimed)
+        if self._dispatcher.held_back or len(claims) < len(claimed):
+            self._progress.got_on()
+        return claims
 
     def _claim(self, db: Dialect, capacity: Capacity) -> None:
-        dispatcher = self._dispatcher
-        claims = dispatcher.claim(db, capacity)
-        self._ledger.add(claims)
+        dispatcher, claims = self._dispatcher, self._take_claims(db, capacity)
         self._wakeups.clear()  # The next step comes soon, and is better spent on these.
         # Well inside a lease, so that a runner that was frozen starts nothing that it has lost.
         start_by = time.monotonic() + min(_HAND_BACK_SECONDS, conf.get().lease / 2)
@@ -151,7 +190,9 @@ class Actor:
     def _back_off(self, error: Exception) -> None:
         self._ledger.doubt()
         self._wakeups.poll_within(0)
-        until = time.monotonic() + self._control.failed(error)
+        if self._control.lost_write_lock(error):
+            self._progress.step_ended(0)
+        until = time.monotonic() + self._control.failed(error, "run its loop")
         while not self._is_done() and (left := until - time.monotonic()) > 0:
             self._wakeups.wait(left)
             self._wakeups.clear()
@@ -164,6 +205,6 @@ class Actor:
                     self._record(db)
                     return self._ledger.release(db, self._departure or CLEAN)
             except Exception as error:
-                if self._control.failed(error) > _BUSY_STEP_SECONDS:
+                if self._control.failed(error, "leave") > _BUSY_STEP_SECONDS:
                     break
         return False

@@ -1,5 +1,6 @@
 """Sharing SQLite's one write lock: among a runner's threads, and with the rest of the project."""
 
+import enum
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -25,6 +26,14 @@ _GREEDY_SHARE = 0.6
 _REACQUIRE_SECONDS = 5
 
 
+class Rank(enum.Enum):
+    """Who waits for whom. A thread that is waiting keeps out new ones of any lower rank."""
+
+    JOB = enum.auto()
+    CONTROL = enum.auto()
+    HEARTBEAT = enum.auto()
+
+
 class WriteLock:
     """Threads queue here and not in SQLite, where each would sleep blindly and try again."""
 
@@ -33,24 +42,37 @@ class WriteLock:
         self._version = version
         self._contended_until = 0.0
         self._lock = threading.Lock()
-        self._turnstile = threading.Lock()
+        self._turnstile = threading.Lock()  # Held by a control thread while it waits.
+        self._gate = threading.Lock()  # Held by the heartbeat while it waits.
         self._period = 0
         self._held_seconds = 0.0
         self._acquired_at = 0.0
 
-    def acquire(self, timeout: float, *, urgent: bool = False) -> bool:
-        """An urgent thread holds the turnstile while it waits, so that jobs can't starve it."""
+    @property
+    def heartbeat_waits(self) -> bool:
+        return self._gate.locked()
+
+    def acquire(self, timeout: float, rank: Rank = Rank.JOB) -> bool:
         timeout = max(timeout, 0)
+        if rank is Rank.HEARTBEAT:
+            with self._gate:
+                acquired = self._lock.acquire(timeout=timeout)
+        else:
+            acquired = self._queue(timeout, rank)
+        if acquired:
+            self._let_others_write(watch=rank is Rank.JOB)
+            self._acquired_at = time.monotonic()
+        return acquired
+
+    def _queue(self, timeout: float, rank: Rank) -> bool:
+        if self.heartbeat_waits and not _pass(self._gate, timeout):
+            return False
+        if rank is Rank.JOB:
+            return _pass(self._turnstile, timeout) and self._lock.acquire(timeout=timeout)
         if not self._turnstile.acquire(timeout=timeout):
             return False
-        if not urgent:
-            self._turnstile.release()
         acquired = self._lock.acquire(timeout=timeout)
-        if urgent:
-            self._turnstile.release()
-        if acquired:
-            self._let_others_write(watch=not urgent)
-            self._acquired_at = time.monotonic()
+        self._turnstile.release()
         return acquired
 
     def release(self) -> None:
@@ -69,6 +91,12 @@ class WriteLock:
             self._period, self._held_seconds = period, 0
 
 
+def _pass(barrier: threading.Lock, timeout: float) -> bool:
+    if passed := barrier.acquire(timeout=timeout):
+        barrier.release()
+    return passed
+
+
 class WriteLockBusy(Exception):
     """Another of the runner's threads is writing."""
 
@@ -80,13 +108,13 @@ class WriteLockHolder:
     the database free and this one's heartbeat stopped, and take its jobs.
     """
 
-    def __init__(self, lock: WriteLock | None, *, urgent: bool = False) -> None:
+    def __init__(self, lock: WriteLock | None, rank: Rank = Rank.JOB) -> None:
         self._lock = lock
-        self._urgent = urgent
+        self._rank = rank
         self._held: WriteLock | None = None
 
     def acquire(self, timeout: float) -> None:
-        if self._lock and not self._lock.acquire(timeout, urgent=self._urgent):
+        if self._lock and not self._lock.acquire(timeout, self._rank):
             raise WriteLockBusy
         self._held = self._lock
 
@@ -95,6 +123,12 @@ class WriteLockHolder:
         if lock := self._held:
             self._held = None
             lock.release()
+
+    def give_way(self) -> None:
+        """Let a waiting heartbeat write first. Call it between transactions."""
+        if self._held and self._held.heartbeat_waits:
+            self.release()
+            self.acquire(_REACQUIRE_SECONDS)
 
     @contextmanager
     def released(self) -> Iterator[None]:

@@ -69,6 +69,12 @@ class EventLoop:
         with async_to_sync_on(self.loop):
             return async_to_sync(function)(*args)
 
+    @property
+    def blocked_seconds(self) -> float:
+        """For how long the latest ping of `report_if_blocked` has gone unanswered."""
+        pinged_at = self._pinged_at
+        return 0 if pinged_at is None else time.monotonic() - pinged_at
+
     def report_if_blocked(self) -> None:
         """Call it now and then from another thread. It logs each spell once."""
         if (pinged_at := self._pinged_at) is None:

@@ -3,7 +3,7 @@
 import time
 
 from porch_django import conf
-from porch_django.queue import limits, pruning
+from porch_django.queue import limit_repairs, pruning
 from porch_django.queue.rollups import Tally
 from porch_django.queue.schedules import scheduler
 from porch_django.runner.connections.control import ControlConnection
@@ -19,23 +19,30 @@ class Maintenance:
         self._rollup_at = time.monotonic() + _ROLLUP_SECONDS
         self._prune_at = 0.0
 
-    def run_due(self) -> bool:
-        """Do a bounded share of what is due, and say whether more remains."""
+    # These two do a bounded share of what is due, and say whether more remains.
+
+    def prune_if_due(self) -> bool:
         now = time.monotonic()
-        if now >= self._rollup_at:
-            self.write_rollups()
         if now >= self._prune_at:
             with self._control.writing() as db:
-                if pruning.prune(db):
-                    return True
                 now_ms = db.now()
-                limits.follow_raised_rates(db, now_ms)
+                if pruning.prune(db, now_ms):
+                    return True
+                limit_repairs.repair(db, now_ms)
                 scheduler.retire_undeclared(db, now_ms)
             self._prune_at = now + min(_PRUNE_SECONDS, conf.get().result_retention)
         return False
 
-    def write_rollups(self) -> None:
-        if self._tally:
+    def write_rollups_if_due(self) -> bool:
+        if not self._tally or time.monotonic() < self._rollup_at:
+            return False
+        with self._control.writing() as db:
+            if self._tally.write_some(db):
+                return True
+        self._rollup_at = time.monotonic() + _ROLLUP_SECONDS
+        return False
+
+    def write_all_rollups(self) -> None:
+        while self._tally:
             with self._control.writing() as db:
-                self._tally.write(db)
-            self._rollup_at = time.monotonic() + _ROLLUP_SECONDS
+                self._tally.write_some(db)

@@ -24,10 +24,6 @@ _IMPATIENT_LEASES = 10
 _WATCH_FILE = "watch.json"
 
 
-def lock_name(runner_id: int) -> str:
-    return f"{runner_id:016x}"
-
-
 def note_of(departure: Departure) -> str:
     return json.dumps({"timed_out": list(departure.timed_out)}) + "\n"
 
@@ -73,6 +69,13 @@ class Reaper:
             self._emptied.add(path)
 
 
+class Streak(NamedTuple):
+    """A runner's own beats since the last error or long gap. On this host's monotonic clock."""
+
+    first: float  # When the first had been written.
+    latest: float  # When the writing of the latest began.
+
+
 class _Sighting(NamedTuple):
     beat_at: int | None  # None for a runner that has claims and no row.
     expires: float  # On this host's monotonic clock.
@@ -91,6 +94,7 @@ class LeaseWatcher:
         self._lease = conf.get().lease
         self._seen: dict[int, _Sighting] = {}
         self._own_beat = 0.0
+        self._streak: Streak | None = None
         self._observe_at = 0.0
 
     def load(self) -> None:
@@ -109,14 +113,17 @@ class LeaseWatcher:
                     json.dumps([self._own_beat, [*self._seen.items()]])
                 )
 
-    def start_over(self) -> None:
-        self._seen.clear()
-
-    def beat_succeeded(self, began: float) -> None:
-        # Whatever held this runner's beat up for so long may have held up the others'.
-        if time.monotonic() - self._own_beat > self._lease / 2:
-            self.start_over()
-        self._own_beat, self._observe_at = began, 0
+    def follow(self, streak: Streak) -> None:
+        """Learn of this runner's own beats. What broke their streak may have hit the others too."""
+        if streak == self._streak:
+            return
+        if self._streak:
+            unbroken = streak.first == self._streak.first
+        else:  # Any watch so far is that of the runner before this one.
+            unbroken = streak.first - self._own_beat <= self._lease / 2
+        if not unbroken:
+            self._seen.clear()
+        self._streak, self._own_beat, self._observe_at = streak, streak.latest, 0
 
     def wants_beat(self) -> bool:
         """Whether a watch has run out, but for proof that the database still takes writes."""

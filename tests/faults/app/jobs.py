@@ -156,6 +156,20 @@ def fork_and_terminate(name):
     record("status", helper.exitcode)
 
 
+@job("return_a_megabyte", keep=True, max_attempts=1)
+def return_a_megabyte(name):
+    return "x" * 1_000_000
+
+
+@job("fail", max_attempts=1)
+def fail(name):
+    raise ValueError(name)
+
+
+for number in range(int(os.environ.get("FAULTS_KINDS", 0))):
+    job(f"kind{number}")(lambda name: None)
+
+
 def schedule(kind, cron):
     @job(kind, cron=cron, atomic=True)
     def tick():

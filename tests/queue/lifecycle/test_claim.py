@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from porch_django.db import dialects
 from porch_django.jobs import enqueue, job
-from porch_django.models import Job
+from porch_django.models import Job, Limit
 from porch_django.queue.claims import Ending, Outcome
 from porch_django.queue.lifecycle import actions, finish
 from porch_django.queue.lifecycle.claim import Capacity, Dispatcher
@@ -127,6 +127,7 @@ def test_rows_that_cannot_run_are_never_read():
     many = [{}] * 4000
     for fields in ({"state": "failed"}, {"limit_id": 7}, {"kind": "unknown"}):
         Job.objects.bulk_create(Job(**{"kind": "first", **fields}, payload="{}") for _ in many)
+    Limit.objects.create(id=7, kind="first", rule="rate", review_at=2**62)
     first.using(delay=600).enqueue_many(many)
     first.using(queue="paused").enqueue_many(many)
     actions.pause("paused")

@@ -49,7 +49,11 @@ def test_a_lock_that_was_released_is_not_waited_for_without_end(monkeypatch):
 
 def test_a_lock_that_is_taken_cannot_be_taken():
     lock = write_lock.WriteLock(lambda: 1)
-    assert [lock.acquire(0), lock.acquire(0, urgent=True), lock.acquire(0)] == [True, False, False]
+    assert [lock.acquire(0), lock.acquire(0, write_lock.Rank.CONTROL), lock.acquire(0)] == [
+        True,
+        False,
+        False,
+    ]
     lock.release()
     assert lock.acquire(0)
 
