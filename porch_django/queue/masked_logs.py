@@ -25,6 +25,7 @@ _PORCHS_LOGGERS = tuple(
         "runner.execution.executor",
         "runner.connections.control",
         "queue.retries",
+        "queue.schedules.scheduler",
     )
 )
 _MOST_EXCEPTIONS = 50
