@@ -5,12 +5,14 @@ from typing import Any
 
 from django.apps import apps
 from django.core import checks
+from django.core.exceptions import ImproperlyConfigured
 from django.db import DEFAULT_DB_ALIAS, Error, connections, router
 
 from porch_django import conf
 from porch_django.cache.checks import check_per_process_use
 from porch_django.db import dialects
 from porch_django.db.mysql import MySQL
+from porch_django.queue import middleware
 from porch_django.support import internals
 from porch_django.support.threads import in_thread
 
@@ -25,7 +27,7 @@ checks.register(check_per_process_use, "porch", checks.Tags.caches)
 
 @checks.register("porch")
 def check_all(**kwargs: Any) -> list[checks.CheckMessage]:
-    return [*_settings(), *_routing(), *_database()]
+    return [*_settings(), *_middleware(), *_routing(), *_database()]
 
 
 # With no other tag, so that only `migrate` and `check --database` run it.
@@ -44,6 +46,14 @@ def check_server(databases: Sequence[str] | None = None, **kwargs: Any) -> list[
 def _settings() -> Iterator[checks.CheckMessage]:
     for problem in conf.read()[1]:
         yield checks.Error(problem.message, hint=problem.hint, id="porch.E001")
+
+
+def _middleware() -> Iterator[checks.CheckMessage]:
+    if not conf.read()[1]:
+        try:
+            middleware.hooks("run")
+        except ImproperlyConfigured as error:
+            yield checks.Error(str(error), id="porch.E001")
 
 
 def _routing() -> Iterator[checks.CheckMessage]:

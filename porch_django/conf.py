@@ -13,7 +13,7 @@ from django.core.exceptions import ImproperlyConfigured
 from django.core.signals import setting_changed
 from django.dispatch import receiver
 
-from porch_django.support import clock, numbers
+from porch_django.support import clock, lists, numbers
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +29,8 @@ class Settings:
     flag_refresh: float | None = 1
     max_payload_bytes: int = 2**20
     result_retention: float = 7 * 24 * 3600
+    failed_retention: float | None = None
+    job_middleware: tuple[str, ...] = ()
     stuck_after: float = 300
     run_dir: Path | None = None
 
@@ -47,8 +49,12 @@ def _period(value: Any) -> float:
     return period
 
 
-def _refresh(value: Any) -> float | None:
+def _duration_or_none(value: Any) -> float | None:
     return None if numbers.is_none(value) else _duration(value)
+
+
+def _paths(value: Any) -> tuple[str, ...]:
+    return tuple(lists.split(value if isinstance(value, str) else " ".join(value)))
 
 
 def _folder(value: Any) -> Path | None:
@@ -59,6 +65,7 @@ def _folder(value: Any) -> Path | None:
 _COUNT = (numbers.count, "a whole number, 1 or more")
 _DURATION = (_duration, "a number of seconds or a timedelta, 0 or more")
 _PERIOD = (_period, "a number of seconds or a timedelta, more than 0")
+_DURATION_OR_NONE = (_duration_or_none, "a number of seconds, a timedelta, or None for never")
 _READERS: dict[str, tuple[Callable[[Any], Any], str]] = {
     "THREADS": _COUNT,
     "ASYNC_JOBS": (_count_or_none, "a whole number, 1 or more, or None"),
@@ -66,9 +73,11 @@ _READERS: dict[str, tuple[Callable[[Any], Any], str]] = {
     "LEASE": _PERIOD,
     "POLL_INTERVAL": _PERIOD,
     "SHUTDOWN_GRACE": _DURATION,
-    "FLAG_REFRESH": (_refresh, "a number of seconds, a timedelta, or None for never"),
+    "FLAG_REFRESH": _DURATION_OR_NONE,
     "MAX_PAYLOAD_BYTES": _COUNT,
     "RESULT_RETENTION": _PERIOD,
+    "FAILED_RETENTION": _DURATION_OR_NONE,
+    "JOB_MIDDLEWARE": (_paths, "a list of dotted paths"),
     "STUCK_AFTER": _PERIOD,
     "RUN_DIR": (_folder, "the path of a folder"),
 }

@@ -1,11 +1,12 @@
 """Durable jobs. See docs/jobs.md."""
 
-from porch_django.queue.attempts import CurrentJob, GiveUp, Snooze, current
+from porch_django.queue.attempts import CurrentJob, GiveUp, RetryAfter, Snooze, current
 from porch_django.queue.codec.payloads import BadPayload
 from porch_django.queue.definitions.handlers import Handler, job
 from porch_django.queue.definitions.options import Concurrency, Rate
 from porch_django.queue.failures import Cancelled, Crashed, Failure
-from porch_django.queue.lifecycle.enqueue import JobRef, enqueue
+from porch_django.queue.lifecycle.enqueue import JobRef, PreparedJob, enqueue
+from porch_django.queue.lifecycle.one_job import adiscard, aretry, discard, retry
 from porch_django.queue.results import NotStored, Result, result
 
 __all__ = [
@@ -19,11 +20,17 @@ __all__ = [
     "Handler",
     "JobRef",
     "NotStored",
+    "PreparedJob",
     "Rate",
     "Result",
+    "RetryAfter",
     "Snooze",
+    "adiscard",
+    "aretry",
     "current",
+    "discard",
     "enqueue",
     "job",
     "result",
+    "retry",
 ]

@@ -33,10 +33,9 @@ _MAX_CHARACTERS = 2**20
 READY = "state = 'waiting' AND limit_id = 0 AND not_before = 0"
 # The upper bound keeps out text, which SQLite lets a plain INSERT put in any column.
 SCHEDULED = f"state = 'waiting' AND limit_id = 0 AND not_before BETWEEN 1 AND {2**63 - 1}"
+EXPIRING = "expires_at IS NOT NULL AND state = 'waiting'"
 IN_ORDER = "ORDER BY priority DESC, id"
-INSERT = f"INSERT INTO wf_jobs ({', '.join(INSERTED)})"
 _EXPLICIT_COMMIT = re.compile(r"(^|;|\*/)\s*(commit\b|end\s*(;|\Z))", re.IGNORECASE | re.MULTILINE)
-_MARKS = ", ".join(["%s"] * len(INSERTED))
 
 
 class Sql(str):
@@ -47,6 +46,7 @@ class Survey(NamedTuple):
     now: int
     next_due: int | None  # The earliest `not_before`.
     next_review: int | None  # The earliest `review_at` of a limit.
+    next_expiry: int | None  # The earliest `expires_at` of a waiting job.
     lanes: list[Lane]  # Those of paused queues are left out.
 
 
@@ -57,6 +57,16 @@ def listed(ids: Sequence[int]) -> str:
 
 def assignments(values: Mapping[str, Any]) -> str:
     return ", ".join(f"{k} = {v if type(v) is Sql else '%s'}" for k, v in values.items())
+
+
+def columns_of(jobs: Sequence[NewJob]) -> dict[str, Sequence[Any]]:
+    """Each column's values. One that is NULL throughout is left out, and so costs nothing."""
+    columns = zip(INSERTED, zip(*jobs, strict=True), strict=False)
+    return {name: values for name, values in columns if values.count(None) < len(jobs)}
+
+
+def insert_into(columns: Iterable[str]) -> str:
+    return f"INSERT INTO wf_jobs ({', '.join(columns)})"
 
 
 def chunked(ids: Sequence[int]) -> Iterator[Sequence[int]]:
@@ -89,7 +99,7 @@ class Dialect(ABC):
     now_sql: str  # Milliseconds since the epoch.
 
     # The jobs table, as named by statements that must go by one index.
-    by_id = by_claim = by_unique_key = "wf_jobs"
+    by_id = by_claim = by_unique_key = by_expiry = "wf_jobs"
     for_update = "FOR UPDATE"
     skip_locked = "FOR UPDATE SKIP LOCKED"
     claim_columns = ", ".join(CLAIMED)
@@ -122,6 +132,11 @@ class Dialect(ABC):
     @abstractmethod
     def is_busy(self, error: BaseException) -> bool:
         """Whether the statement only lost a contest for a lock, and can be tried again."""
+
+    @staticmethod
+    def is_disconnect(error: BaseException) -> bool:
+        """Whether an `OperationalError` is this database's word for a lost connection."""
+        return False
 
     def data_version(self) -> object:
         """With a single writer: a value that changes when another connection commits."""
@@ -205,10 +220,11 @@ class Dialect(ABC):
     # New jobs
 
     def insert(self, job: NewJob) -> int:
-        if not job.delay_ms:
-            return self.insert_row(f"{INSERT} VALUES ({_MARKS})", job[:-1])
-        marks = f"{_MARKS.removesuffix('%s')}{self.clock(job.delay_ms)}"
-        return self.insert_row(f"{INSERT} VALUES ({marks})", job[:-2])
+        values = {k: v for k, v in zip(INSERTED, job, strict=False) if v is not None}
+        not_before = values.pop("not_before")
+        due = self.clock(job.delay_ms) if job.delay_ms else f"{not_before:d}"
+        sql = f"{insert_into([*values, 'not_before'])} VALUES ({'%s, ' * len(values)}{due})"
+        return self.insert_row(sql, list(values.values()))
 
     def insert_row(self, sql: str, params: Sequence[Any]) -> int:
         with self.connection.cursor() as cursor:
@@ -217,8 +233,10 @@ class Dialect(ABC):
 
     def insert_many(self, jobs: Sequence[NewJob]) -> None:
         """Any `delay_ms` must already be in `not_before`."""
+        columns = columns_of(jobs)
+        sql = f"{insert_into(columns)} VALUES ({', '.join(['%s'] * len(columns))})"
         with self.connection.cursor() as cursor:
-            cursor.executemany(f"{INSERT} VALUES ({_MARKS})", [job[:-1] for job in jobs])
+            cursor.executemany(sql, list(zip(*columns.values(), strict=True)))
 
     # Finding work
 
@@ -243,8 +261,7 @@ class Dialect(ABC):
                 SELECT queue FROM wf_jobs j WHERE j.id = head.id AND {self.unpaused("j.queue")}
             ), (SELECT kind FROM wf_jobs j WHERE j.id = head.id) FROM head
         """)
-        now, next_due, next_review = rows[0][:3]
-        return Survey(now, next_due, next_review, [row[3:] for row in rows if row[3] is not None])
+        return Survey._make((*rows[0][:-2], [row[-2:] for row in rows if row[-2] is not None]))
 
     def outlook(self) -> str:
         """The columns for the three times of a `Survey`."""
@@ -253,7 +270,9 @@ class Dialect(ABC):
         stray = f"SELECT 0 FROM {self.by_claim} WHERE {held} ORDER BY limit_id LIMIT 1"
         return f"""{self.clock()},
             (SELECT not_before FROM {self.by_claim} WHERE {SCHEDULED} ORDER BY not_before LIMIT 1),
-            COALESCE((SELECT MIN(review_at) FROM wf_limits), ({stray}))"""
+            COALESCE((SELECT MIN(review_at) FROM wf_limits), ({stray})),
+            (SELECT expires_at FROM {self.by_expiry} WHERE {EXPIRING} ORDER BY expires_at LIMIT 1)
+        """
 
     def unpaused(self, queue: str = "%s") -> str:
         return f"NOT EXISTS (SELECT 1 FROM wf_pauses WHERE wf_pauses.queue = LOWER({queue}))"

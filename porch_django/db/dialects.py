@@ -4,7 +4,7 @@ import functools
 
 from django.apps import apps
 from django.core.exceptions import ImproperlyConfigured
-from django.db import connections, router
+from django.db import InterfaceError, OperationalError, connections, router
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.models import Model
 
@@ -37,3 +37,10 @@ def of(connection: BaseDatabaseWrapper) -> Dialect:
             f"porch needs SQLite, PostgreSQL, MySQL or MariaDB, not {connection.vendor}."
         )
     return BY_VENDOR[connection.vendor](connection)
+
+
+def is_disconnect(error: BaseException) -> bool:
+    """Whether the error is a lost connection, to any database."""
+    if isinstance(error, OperationalError):
+        return any(dialect.is_disconnect(error) for dialect in BY_VENDOR.values())
+    return isinstance(error, InterfaceError)

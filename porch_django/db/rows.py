@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 
 class NewJob(NamedTuple):
-    """A job to insert. Each field but the last is the column of its name."""
+    """A job to insert. Each field but the last two is the column of its name."""
 
     kind: str
     payload: str = "{}"
@@ -13,9 +13,14 @@ class NewJob(NamedTuple):
     result_id: str | None = None
     queue: str = "default"
     priority: int = 0
-    # `Dialect.insert` relies on these two coming last.
     not_before: int = 0
-    delay_ms: int = 0  # In place of `not_before`, to be counted on the database's clock.
+    meta: str | None = None
+    cause: str | None = None
+    timeout_ms: int | None = None
+    expires_at: int | None = None
+    # These become `not_before` and `expires_at`, on the database's clock.
+    delay_ms: int = 0
+    expires_ms: int | None = None
 
     def __repr__(self) -> str:
         return f"<NewJob {self.kind}>"  # Error reports show it, and the payload may hold secrets.
@@ -37,7 +42,12 @@ class JobRow:
     unique_key: str | None
     result_id: str | None
     cancelled: bool  # As its last run was ending. It is claimed only to be failed.
+    enqueued_at: int
+    meta: str | bytes | None
+    cause: str | None
+    timeout_ms: int | None
+    expires_at: int | None
 
 
-INSERTED = NewJob._fields[:-1]
+INSERTED = NewJob._fields[:-2]
 CLAIMED = tuple(field.name for field in fields(JobRow))

@@ -22,12 +22,14 @@ def add_filters(parser: ArgumentParser) -> None:
     parser.add_argument("--queue", metavar="a,b", help="Only jobs in these queues.")
 
 
-def add_arguments(parser: ArgumentParser) -> None:
-    add = parser.add_argument
-    add("ids", nargs="*", metavar="ID", help="These jobs, failed or waiting.")
+def add_arguments(parser: ArgumentParser, *, running: bool = False) -> None:
+    add, states = parser.add_argument, [State.RUNNING] if running else [State.FAILED, State.WAITING]
+    parser.set_defaults(states=states, state=None)
+    add("ids", nargs="*", metavar="ID", help=f"These jobs, {' or '.join(states)}.")
     add_filters(parser)
     add("--all", action="store_true", help="Jobs of every kind and queue.")
-    add("--state", metavar="failed|waiting", help="Without ids, the default is failed.")
+    if not running:
+        add("--state", metavar="failed|waiting", help="Without ids, the default is failed.")
 
 
 def queues(given: str | list[str]) -> list[str]:
@@ -52,19 +54,20 @@ def filtered(options: Mapping[str, Any]) -> QuerySet[Job]:
 
 
 def chosen(options: Mapping[str, Any]) -> QuerySet[Job]:
-    """The failed or waiting jobs that the arguments name. One wrong id refuses them all."""
+    """The jobs that the arguments name. One wrong id refuses them all."""
     ids = _ids(options["ids"])
     narrowed = options["kind"] is not None or options["queue"] is not None
     if not (ids or narrowed or options["all"]):
         raise CommandError("Say which jobs: give their ids, --kind, --queue or --all.")
     if ids and (narrowed or options["all"] or options["state"] is not None):
         raise CommandError("Give either ids or --kind, --queue, --state and --all, not both.")
-    state = "failed" if options["state"] is None else options["state"].strip().lower()
-    if state not in (State.FAILED, State.WAITING):
+    states = options["states"]
+    state = states[0] if options["state"] is None else options["state"].strip().lower()
+    if state not in states:
         raise CommandError(f"--state is failed or waiting, not {state[:50]!r}.")
     jobs = filtered(options)
     if ids:
-        return _by_id(ids)
+        return _by_id(ids, states)
     jobs = jobs.filter(state=state)
     if narrowed and not jobs.exists():
         raise CommandError(f"No {state} job matches. Check --kind, --queue and --state.")
@@ -83,12 +86,13 @@ def _ids(given: list[object]) -> list[int]:
     return ids
 
 
-def _by_id(ids: list[int]) -> QuerySet[Job]:
+def _by_id(ids: list[int], wanted: list[State]) -> QuerySet[Job]:
     jobs = all_jobs().filter(pk__in=ids)
     states = dict(jobs.values_list("pk", "state"))
     for pk in ids:
         if pk not in states:
             raise CommandError(f"There is no job #{pk}: it may have succeeded. Nothing changed.")
-        if states[pk] == State.RUNNING:
-            raise CommandError(f"Job #{pk} is running: cancel it in the admin. Nothing changed.")
+        if states[pk] not in wanted:
+            fix = "cancel" if states[pk] == State.RUNNING else "discard"
+            raise CommandError(f"Job #{pk} is {states[pk]}: use `porch {fix}`. Nothing changed.")
     return jobs

@@ -29,6 +29,10 @@ class Job(models.Model):
     result_id = NameField(max_length=32, null=True)
     # The `Limit` that a waiting job is held by, or whose slot a running job fills. 0 is none.
     limit_id = models.BigIntegerField(default=0, db_default=0)
+    meta = models.TextField(null=True)  # What middleware stored, in the payload's format.
+    cause = models.TextField(null=True)  # In an `on_failure` job, the failure, in a JSON list.
+    timeout_ms = models.BigIntegerField(null=True)  # Ahead of the handler's.
+    expires_at = models.BigIntegerField(null=True)  # Cleared once an attempt has begun.
     errors = models.TextField(null=True)  # A JSON list of the latest failures.
     crashes = models.IntegerField(_("crashes"), default=0, db_default=0)
     crashes_alone = models.IntegerField(default=0, db_default=0)
@@ -41,6 +45,7 @@ class Job(models.Model):
     alone = models.BooleanField(default=False, db_default=False)
     # Stays until the job has failed for good, so a waiting job can have it.
     cancelled = models.BooleanField(default=False, db_default=False)
+    discard_reason = models.TextField(null=True)  # It is to go when it stops.
 
     class Meta:
         db_table = "wf_jobs"
@@ -59,6 +64,7 @@ class Job(models.Model):
             ),
             SparseIndex(name="wf_jobs_unique_key", fields=["unique_key"]),
             SparseIndex(name="wf_jobs_result_id", fields=["result_id"]),
+            SparseIndex(name="wf_jobs_expires_at", fields=["expires_at"]),
             # MySQL also gets `wf_jobs_names`, from the first migration.
         ]
         constraints = [

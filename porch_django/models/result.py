@@ -12,13 +12,18 @@ class KeptResult(models.Model):
     queue = NameField(_("queue"), max_length=190)
     priority = models.IntegerField(_("priority"))
     payload = models.TextField(_("payload"))
+    meta = models.TextField(null=True)
     status = NameField(
         _("status"),
         max_length=16,
-        choices=[("succeeded", _("succeeded")), ("failed", _("failed"))],
+        choices=[
+            ("succeeded", _("succeeded")),
+            ("failed", _("failed")),
+            ("discarded", _("discarded")),
+        ],
     )
     value = models.TextField(null=True)  # JSON, in the payload's format.
-    note = models.TextField(null=True)  # Why the return value could not be stored.
+    note = models.TextField(null=True)  # Why there is no value, or why the job was discarded.
     errors = models.TextField(null=True)
     attempts = models.IntegerField(_("attempts"))  # Runs that failed, as in `Job`.
     runner_id = models.BigIntegerField(null=True)

@@ -102,8 +102,8 @@ class Diagnosis:
         cutoff = self.now - self.stuck_after_ms
         return Q(not_before__lt=cutoff, due_at__lt=cutoff)
 
-    def timeout(self) -> Case:
-        """A running job's timeout as its own runner has it, or NULL for none."""
+    def timeout(self) -> Coalesce:
+        """A running job's own timeout, or its handler's as its runner has it, or NULL for none."""
         runners_by_rule: dict[tuple[int, frozenset[str]], list[int]] = defaultdict(list)
         for runner in self.live:
             for ms in set(filter(None, runner.kinds.values())):
@@ -113,7 +113,7 @@ class Diagnosis:
             When(runner_id__in=runners, kind__in=sorted(kinds), then=Value(ms))
             for (ms, kinds), runners in runners_by_rule.items()
         )
-        return Case(*rules, output_field=BigIntegerField())
+        return Coalesce("timeout_ms", Case(*rules, output_field=BigIntegerField()))
 
     def stages(self) -> dict[str, Q]:
         """The states, and the three ways to wait, whatever runners and pauses there are."""

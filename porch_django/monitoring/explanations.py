@@ -69,7 +69,7 @@ def examined(
     return jobs.defer("payload").annotate(
         status=diagnosis.status(),
         seen_at=Value(diagnosis.now, BigIntegerField()),
-        timeout_ms=diagnosis.timeout(),
+        allowed_ms=diagnosis.timeout(),
         limit_rule=Subquery(Limit.objects.filter(pk=OuterRef("limit_id")).values("rule")),
         payload_head=Undecoded(Left("payload", payload_chars)),
     )
@@ -102,7 +102,7 @@ class Explanation:
     def of(cls, job: Any) -> "Explanation":
         """Takes a row of `examined`."""
         payload = force_str(job.payload_head or "", errors="replace")
-        return cls(job, Status(job.status), job.seen_at, job.timeout_ms, job.limit_rule, payload)
+        return cls(job, Status(job.status), job.seen_at, job.allowed_ms, job.limit_rule, payload)
 
     @property
     def name(self) -> str:

@@ -4,9 +4,15 @@ import math
 import time
 from collections.abc import Callable
 from contextvars import ContextVar
+from datetime import datetime
+from functools import cached_property
+from typing import Any
 
+from porch_django.queue import failures, middleware
 from porch_django.queue.claims import Claim
-from porch_django.queue.failures import Cancelled, stored_by_name
+from porch_django.queue.codec import payloads
+from porch_django.queue.definitions.parameters import BY_POSITION
+from porch_django.queue.failures import Cancelled, Failure, stored_by_name
 from porch_django.support import clock
 from porch_django.support.clock import Duration
 
@@ -17,6 +23,15 @@ class Snooze(Exception):
     def __init__(self, duration: Duration) -> None:
         super().__init__(duration)
         self.seconds = clock.seconds(duration, "Snooze's duration")
+
+
+@stored_by_name
+class RetryAfter(Exception):
+    """Raise it to fail this attempt, and to have the next wait for `duration`."""
+
+    def __init__(self, duration: Duration) -> None:
+        super().__init__(duration)
+        self.seconds = clock.seconds(duration, "RetryAfter's duration")
 
 
 @stored_by_name
@@ -32,7 +47,7 @@ class Attempt:
 
     __slots__ = (
         *("__weakref__", "began", "cancelled", "claim", "committed", "deadline"),
-        *("interrupt", "lost", "progress", "saw_stop", "start_by"),
+        *("interrupt", "lost", "progress", "saw_stop", "start_by", "timed_out"),
     )
 
     def __init__(self, claim: Claim) -> None:
@@ -42,6 +57,7 @@ class Attempt:
         self.deadline = math.inf
         self.cancelled = bool(claim.cancelled)
         self.saw_stop = False  # The handler has learned that it should stop.
+        self.timed_out = False  # It ended with porch's own TimeoutError.
         self.lost = False  # Another runner took the job over.
         self.interrupt: Callable[[], object] | None = None
         self.progress: tuple[int, int | None] | None = None
@@ -59,7 +75,8 @@ class Attempt:
     def stop_error(self) -> Exception:
         if self.cancelled or self.lost:
             return Cancelled()
-        return TimeoutError(f"It ran past its timeout of {self.claim.definition.timeout:g} s.")
+        self.timed_out = True
+        return TimeoutError(f"It ran past its timeout of {self.claim.timeout:g} s.")
 
 
 class CurrentJob:
@@ -68,17 +85,46 @@ class CurrentJob:
     id: int
     kind: str
     attempt: int  # From 1.
+    queue: str
     result_id: str | None
+    batch: None = None
 
     def __init__(self, attempt: Attempt) -> None:
         self._attempt = attempt
         self.id = attempt.claim.id
         self.kind = attempt.claim.definition.kind
         self.attempt = attempt.claim.attempts + 1
+        self.queue = attempt.claim.queue
         self.result_id = attempt.claim.result_id
 
     def __repr__(self) -> str:
         return f"<CurrentJob {self._attempt.claim}, attempt {self.attempt}>"
+
+    @cached_property
+    def arguments(self) -> dict[str, Any]:
+        """As they were enqueued, without defaults."""
+        claim = self._attempt.claim
+        arguments = payloads.decode(claim.payload)
+        arguments.pop(BY_POSITION, None)
+        return claim.definition.restore(arguments)
+
+    @cached_property
+    def meta(self) -> dict[str, Any]:
+        """What middleware stored when the job was enqueued."""
+        return middleware.read_meta(self._attempt.claim.meta)
+
+    @property
+    def enqueued_at(self) -> datetime:
+        return clock.to_datetime(self._attempt.claim.enqueued_at)
+
+    @property
+    def max_attempts(self) -> int:
+        return self._attempt.claim.definition.options.max_attempts
+
+    @property
+    def cause(self) -> Failure | None:
+        """In an `on_failure` handler, the last failure of the job that it follows."""
+        return next(iter(failures.load(self._attempt.claim.cause)), None)
 
     @property
     def cancelled(self) -> bool:

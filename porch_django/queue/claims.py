@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 from porch_django.db.rows import JobRow
+from porch_django.queue import middleware
 from porch_django.queue.definitions.definition import Definition
 from porch_django.queue.failures import Failure, release_frames
 
@@ -48,6 +49,14 @@ class Claim(JobRow):
         return self.crashes >= SUSPECT_AFTER_CRASHES and not self.cancelled
 
     @property
+    def timeout(self) -> float | None:
+        return self.timeout_ms / 1000 if self.timeout_ms else self.definition.timeout
+
+    def key(self, template: str | None) -> str:
+        """What a limit's key is for this job."""
+        return self.definition.key(template, self.payload, middleware.scope_of(self.meta))
+
+    @property
     def keeps_result(self) -> bool:
         return self.result_id is not None or self.definition.options.keep
 
@@ -59,6 +68,7 @@ class Ending(enum.IntEnum):
     IN_DOUBT = enum.auto()  # Committed if the row is gone, and otherwise failed.
     SNOOZED = enum.auto()
     UNSTARTED = enum.auto()
+    EXPIRED = enum.auto()
     LOST = enum.auto()  # The claim no longer held, so there is nothing to write.
 
     @property

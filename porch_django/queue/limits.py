@@ -39,7 +39,7 @@ def spacing_ms(rate: Rate) -> int:
 def _limit_of(claim: Claim, rule: Concurrency | Rate) -> Limit:
     definition, name = claim.definition, type(rule).__name__.lower()
     try:
-        key = definition.key(rule.key, claim.payload)
+        key = claim.key(rule.key)
     except Exception:
         key = ""  # A payload that doesn't fit. Its run will say how.
     number = int.from_bytes(digest(definition.kind, name, key)[:8]) >> 1

@@ -16,23 +16,17 @@ from porch_django.queue.attempts import current_attempt
 from porch_django.queue.claims import Claim
 from porch_django.queue.failures import Failure
 from porch_django.queue.masking import Masked
+from porch_django.support import logs
 
 # Those that report a task's failure, or a signal receiver's, while a job runs.
 _DJANGOS_LOGGERS = ("django.tasks", "django_tasks", "django.dispatch")
-_PORCHS_LOGGERS = tuple(
-    f"porch_django.{module}"
-    for module in (
-        "runner.execution.executor",
-        "runner.connections.control",
-        "queue.retries",
-        "queue.schedules.scheduler",
-    )
-)
+_RUNNERS_LOGGERS = ("porch_django.runner.", "porch_django.queue.")
 _MOST_EXCEPTIONS = 50
 
 
 def install() -> None:
-    for name in (*_DJANGOS_LOGGERS, *_PORCHS_LOGGERS):
+    logs.filterer.addFilter(_mask_record)
+    for name in _DJANGOS_LOGGERS:
         logging.getLogger(name).addFilter(_mask_record)
 
 
@@ -53,7 +47,7 @@ def _mask_record(record: logging.LogRecord) -> bool:
     if claim := next((arg for arg in args if isinstance(arg, Claim)), attempt and attempt.claim):
         if not (job := _masked(claim)).hides_anything:
             return True
-    elif record.name in _PORCHS_LOGGERS:
+    elif record.name.startswith(_RUNNERS_LOGGERS):
         job = Masked("", "{}")  # The runner's own frames may hold any job's payload.
     else:
         return True

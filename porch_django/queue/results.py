@@ -11,7 +11,7 @@ from django.utils.encoding import force_str
 
 from porch_django.db import dialects
 from porch_django.db.base import Dialect
-from porch_django.models import Job, KeptResult
+from porch_django.models import Heartbeat, Job, KeptResult
 from porch_django.models.columns import NowMs
 from porch_django.queue import failures
 from porch_django.queue.codec import payloads
@@ -19,7 +19,7 @@ from porch_django.queue.definitions import registry
 from porch_django.queue.failures import Failure
 from porch_django.queue.lifecycle.enqueue import JobRef, new_result_id
 
-_COPIED = ("kind", "queue", "priority", "errors", "attempts", "runner_id")
+_COPIED = ("kind", "queue", "priority", "meta", "errors", "attempts", "runner_id")
 _TIMES = ("enqueued_at", "started_at")
 _TOKEN = re.compile(r"[A-Za-z0-9_-]{1,32}")
 
@@ -30,10 +30,11 @@ class NotStored(ValueError):
 
 @dataclass(frozen=True, slots=True)
 class Result:
-    status: Literal["waiting", "running", "succeeded", "failed"]
+    status: Literal["waiting", "running", "succeeded", "failed", "discarded"]
     _value: Any = None
     errors: tuple[Failure, ...] = ()
-    note: str | None = None  # Why a return value could not be stored.
+    note: str | None = None  # Why a return value could not be stored, or the job was discarded.
+    progress: tuple[int, int | None] | None = None  # Done and total, while it runs.
 
     @property
     def value(self) -> Any:
@@ -84,6 +85,12 @@ def row_of(given: object) -> Job | KeptResult | None:
     return job or KeptResult.objects.using(alias).filter(result_id=result_id).first()
 
 
+def progress_of(job: Job) -> tuple[int, int | None] | None:
+    runners = Heartbeat.objects.using(dialects.alias()).only("progress")
+    runner = runners.filter(pk=job.runner_id).first() if job.runner_id else None
+    return runner.progress_of(job) if runner else None
+
+
 def result(result_id: JobRef | UUID | str | None) -> Result | None:
     """How a job that keeps its result stands, or None if it is unknown or was pruned."""
     if not isinstance(result_id, JobRef | UUID | str | None):
@@ -93,8 +100,10 @@ def result(result_id: JobRef | UUID | str | None) -> Result | None:
         return None
     errors = tuple(failures.load(row.errors))
     status: Any = row.state if isinstance(row, Job) else row.status
-    if isinstance(row, Job) or row.value is None:
-        return Result(status, None, errors, getattr(row, "note", None))
+    if isinstance(row, Job):
+        return Result(status, None, errors, progress=progress_of(row))
+    if row.value is None:
+        return Result(status, None, errors, row.note)
     definition = registry.get(row.kind)
     hint = definition.parameters.returns if definition else None
     try:

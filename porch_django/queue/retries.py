@@ -1,10 +1,33 @@
 """Whether and when a failed job runs again. The runner's handler decides, not the row."""
 
+from porch_django.db import dialects
+from porch_django.queue.attempts import Attempt, GiveUp, RetryAfter
+from porch_django.queue.codec.payloads import BadPayload
 from porch_django.queue.definitions.definition import Definition
-from porch_django.queue.definitions.options import Options, default_backoff
+from porch_django.queue.definitions.options import Errors, Options, default_backoff
 from porch_django.support import clock, logs
 
 logger = logs.SafeLogger(__name__)
+
+
+def delay_for(attempt: Attempt, error: BaseException) -> float | None:
+    """Seconds until the next run after this error, or None if there is to be none."""
+    definition, attempts = attempt.claim.definition, attempt.claim.attempts + 1
+    if isinstance(error, GiveUp | BadPayload):
+        return None
+    if isinstance(error, RetryAfter):
+        return error.seconds if attempts < definition.options.max_attempts else None
+    retry_on = definition.options.retry_on
+    if retry_on is not None and not attempt.timed_out and not _is_among(error, retry_on):
+        return None
+    return delay_after(definition, attempts)
+
+
+def _is_among(error: BaseException, classes: Errors) -> bool:
+    if isinstance(error, classes) or dialects.is_disconnect(error):
+        return True
+    members = error.exceptions if isinstance(error, BaseExceptionGroup) else ()
+    return bool(members) and all(_is_among(member, classes) for member in members)
 
 
 def delay_after(definition: Definition | None, attempts: int) -> float | None:

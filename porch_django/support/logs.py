@@ -16,6 +16,8 @@ from porch_django.support.threads import at_fork
 _FLUSH_SECONDS = 0.25
 _MOST_QUEUED = 10_000
 _thread = threading.local()
+# Its filters see every record of porch's, on the thread that logs it.
+filterer = logging.Filterer()
 
 
 class SafeLogger(logging.Logger):
@@ -25,6 +27,7 @@ class SafeLogger(logging.Logger):
         return logging.getLogger(self.name).isEnabledFor(level)
 
     def handle(self, record: logging.LogRecord) -> None:
+        filterer.filter(record)
         if getattr(_thread, "in_background", False):
             with suppress(queue.Full, RuntimeError):  # RuntimeError: no thread could be started.
                 _backlog().put_nowait(record)

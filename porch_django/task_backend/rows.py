@@ -28,6 +28,7 @@ _STATUSES = {
     "running": "RUNNING",
     "succeeded": "SUCCESSFUL",
     "failed": "FAILED",
+    "discarded": "FAILED",
 }
 
 
@@ -114,6 +115,8 @@ def read(row: Job | KeptResult, package: Package, task: Any) -> Any:
     finished_at = row.finished_at if isinstance(row, KeptResult) else None
     if isinstance(row, Job) and state == "failed" and errors:
         finished_at = errors[-1].at
+    if isinstance(row, KeptResult) and state == "discarded" and not errors:
+        errors.append(failures.Failure.of(failures.Cancelled(row.note or "")))
 
     result = package.base.TaskResult(
         task=task,

@@ -122,7 +122,7 @@ def test_discard_needs_a_yes(monkeypatch, typed, message):
 @pytest.mark.parametrize(
     ("typed", "message"),
     [
-        ("porch", "Name a command: discard, flag"),
+        ("porch", "Name a command: cancel, discard, flag"),
         ("porch statsu", "invalid choice: 'statsu'"),
         ("porch run --threads many", "--threads: invalid int value: 'many'"),
         ("runjobs --thrads=2", "unrecognized arguments: --thrads=2"),

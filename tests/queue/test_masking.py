@@ -1,11 +1,11 @@
 import gc
-import logging
 import weakref
 
 import pytest
 
 from porch_django.jobs import job
 from porch_django.queue import masked_logs, masking
+from porch_django.support import logs
 
 
 @pytest.mark.parametrize(
@@ -63,7 +63,7 @@ def test_the_runners_own_errors_are_logged_without_variables(caplog):
     try:
         raise OSError(len(payload))
     except OSError:
-        logging.getLogger("porch_django.runner.connections.control").exception("The loop failed.")
+        logs.SafeLogger("porch_django.runner.connections.control").exception("The loop failed.")
     assert caplog.records[0].exc_info[2].tb_frame.f_locals["payload"] is masking.MASK
     assert "OSError: 17" in caplog.text
 

@@ -72,7 +72,7 @@ def test_a_failure_is_kept_past_a_discard():
     drain(raise_errors=False)
     actions.discard(Job.objects.all())
     kept = result(ref.result_id)
-    assert (kept.status, kept.errors[0].error) == ("failed", "builtins.ZeroDivisionError")
+    assert (kept.status, kept.errors[0].error) == ("discarded", "builtins.ZeroDivisionError")
 
 
 def test_a_retry_replaces_the_failure_and_keeps_its_errors():

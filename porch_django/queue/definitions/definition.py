@@ -18,6 +18,7 @@ from porch_django.queue.definitions.parameters import BY_POSITION, Parameters, l
 from porch_django.queue.schedules.cron import Cron
 from porch_django.support import clock
 
+_SCOPE = "scope"  # In a key, the tenant, unless a parameter has this name.
 _FORMATTER = string.Formatter()
 
 
@@ -57,6 +58,8 @@ class Definition:
             raise TypeError("atomic=True needs a sync handler, as Django's transactions do.")
         if self.cron and required:
             raise TypeError(f"cron passes no arguments. Give {listed(required)} a default.")
+        if self.options.on_failure is not None:
+            self._check_on_failure()
         if isinstance(self.options.unique, str):
             self._check_template(self.options.unique)
             if self.cron:
@@ -65,8 +68,21 @@ class Definition:
             if limit and limit.key is not None:
                 self._check_template(limit.key)
 
+    def _check_on_failure(self) -> None:
+        callback = getattr(self.options.on_failure, "definition", None)
+        if not isinstance(callback, Definition):
+            given = self.options.on_failure
+            raise TypeError(f"on_failure must be a function under @job, not {given!r}.")
+        takes, gives = callback.parameters, self.parameters
+        if faults := takes.faults(dict.fromkeys(gives.names)):
+            raise TypeError(f"on_failure, {callback.kind}, must take the same arguments: {faults}.")
+        if optional := takes.required - (gives.names - gives.defaults.keys()):
+            raise TypeError(f"on_failure, {callback.kind}, needs a default for {listed(optional)}.")
+        if self.options.sensitive and not callback.options.sensitive:
+            raise ValueError(f"on_failure, {callback.kind}, must be sensitive too.")
+
     def _check_template(self, template: str) -> None:
-        known = self.parameters.names
+        known = self.parameters.names | {_SCOPE}
         try:
             fields = _fields(template)
         except (TypeError, ValueError):
@@ -75,9 +91,9 @@ class Definition:
             name in known and "{" not in spec and conversion in (None, "r", "s", "a")
             for name, spec, conversion in fields
         ):
-            choices = ", ".join(f"{{{name}}}" for name in sorted(known)) or "it has none"
+            choices = ", ".join(f"{{{name}}}" for name in sorted(known))
             raise ValueError(f"the key {template!r} must name parameters in braces ({choices}).")
-        self._keyed.update(name for name, _, _ in fields)
+        self._keyed.update(name for name, _, _ in fields if name in self.parameters.names)
 
     def _check_key_of_tick(self) -> None:
         try:
@@ -123,11 +139,13 @@ class Definition:
         args = [arguments.pop(name) for name in arguments.pop(BY_POSITION)]
         return self.function(*args, **arguments)
 
-    def key(self, template: str | None, payload: str | bytes) -> str:
+    def key(self, template: str | None, payload: str | bytes, scope: str = "") -> str:
         """Fill a template from a stored payload, so that producers and runners agree."""
         if template is None:
             return ""
         values = {**self._stored_defaults, **payloads.decode(payload, simple=True)}
+        if _SCOPE not in self.parameters.names:
+            values[_SCOPE] = scope
         # Field by field: run together, "{a}{b}" would take 1 and 23 for a duplicate of 12 and 3.
         return json.dumps(
             [

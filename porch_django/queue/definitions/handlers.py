@@ -3,7 +3,6 @@
 import difflib
 import functools
 from collections.abc import Callable, Iterable, Mapping
-from datetime import datetime
 from typing import Any, Generic, ParamSpec, Protocol, TypeVar, Unpack, overload
 
 from asgiref.sync import markcoroutinefunction, sync_to_async
@@ -14,8 +13,7 @@ from porch_django.queue.definitions import registry
 from porch_django.queue.definitions.definition import Definition
 from porch_django.queue.definitions.options import Options, OptionValues
 from porch_django.queue.lifecycle import enqueue
-from porch_django.queue.lifecycle.enqueue import JobRef
-from porch_django.support.clock import Duration
+from porch_django.queue.lifecycle.enqueue import EnqueueOptions, JobRef, PreparedJob
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -32,8 +30,8 @@ class Handler(Generic[P, R]):
     def __init__(self, definition: Definition, template: NewJob) -> None:
         functools.update_wrapper(self, definition.function, updated=())
         self.kind = definition.kind
-        self._definition = definition
-        self._template = template
+        self.definition = definition
+        self.template = template
         if definition.is_async:
             markcoroutinefunction(self)
 
@@ -41,7 +39,7 @@ class Handler(Generic[P, R]):
         return f"<Handler {self.kind}>"
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
-        value: R = self._definition.function(*args, **kwargs)
+        value: R = self.definition.function(*args, **kwargs)
         return value
 
     @_unreported
@@ -60,24 +58,19 @@ class Handler(Generic[P, R]):
         new_job = functools.partial(_unreported(self._new_job), ())  # A generator calls it.
         return enqueue.insert_many(map(new_job, iterable_of_kwargs))
 
-    def using(
-        self,
-        *,
-        delay: Duration | None = None,
-        run_after: datetime | None = None,
-        priority: int | None = None,
-        queue: str | None = None,
-    ) -> "Handler[P, R]":
+    @_unreported
+    def prepare(self, /, *args: P.args, **kwargs: P.kwargs) -> PreparedJob:
+        """A job for a batch or a schedule. Nothing is written."""
+        return PreparedJob(self._new_job(args, kwargs))
+
+    def using(self, **options: Unpack[EnqueueOptions]) -> "Handler[P, R]":
         """A copy that enqueues with other options."""
-        template = enqueue.adjust(
-            self._template, delay=delay, run_after=run_after, priority=priority, queue=queue
-        )
-        return Handler(self._definition, template)
+        return Handler(self.definition, enqueue.adjust(self.template, **options))
 
     def _new_job(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> NewJob:
         if not isinstance(kwargs, _MAPPINGS):
             raise TypeError(f"Each job needs a dict of arguments, not {type(kwargs).__name__}.")
-        return enqueue.fill(self._template, self._definition, self._definition.bind(args, kwargs))
+        return enqueue.fill(self.template, self.definition, self.definition.bind(args, kwargs))
 
 
 class _Decorator(Protocol):

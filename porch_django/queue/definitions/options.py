@@ -3,12 +3,17 @@
 import random
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import TypedDict
+from typing import TYPE_CHECKING, Any, TypedDict
 from zoneinfo import ZoneInfo
 
 from porch_django.queue.definitions import names
 from porch_django.support import clock
 from porch_django.support.clock import Duration
+
+if TYPE_CHECKING:
+    from porch_django.queue.definitions.handlers import Handler
+
+Errors = type[BaseException] | tuple[type[BaseException], ...]
 
 _LONGEST_BACKOFF = 3600
 
@@ -25,7 +30,7 @@ def check_priority(value: object) -> int:
     return whole_number(value, "priority", least=-(2**31))
 
 
-def _period(value: Duration, name: str) -> float:
+def period(value: Duration, name: str) -> float:
     if not (seconds := clock.seconds(value, name)):
         raise ValueError(f"{name} must be more than 0 seconds.")
     return seconds
@@ -57,7 +62,7 @@ class Rate:
 
     def __post_init__(self) -> None:
         whole_number(self.count, "Rate's count")
-        _period(self.per, "Rate's per")
+        period(self.per, "Rate's per")
 
 
 class OptionValues(TypedDict, total=False):
@@ -67,6 +72,9 @@ class OptionValues(TypedDict, total=False):
     backoff: Duration | Callable[[int], Duration]
     atomic: bool
     timeout: Duration | None
+    expires: Duration | None
+    retry_on: Errors | None
+    on_failure: "Handler[..., Any] | None"
     keep: bool
     sensitive: bool
     aliases: str | Sequence[str]
@@ -86,6 +94,9 @@ class Options:
     backoff: Duration | Callable[[int], Duration] = default_backoff
     atomic: bool = False
     timeout: Duration | None = None
+    expires: Duration | None = None
+    retry_on: Errors | None = None
+    on_failure: "Handler[..., Any] | None" = None
     keep: bool = False
     sensitive: bool = False
     aliases: str | Sequence[str] = ()
@@ -102,7 +113,16 @@ class Options:
         if not callable(self.backoff):
             clock.seconds(self.backoff, "backoff")
         if self.timeout is not None:
-            _period(self.timeout, "timeout")
+            period(self.timeout, "timeout")
+        if self.expires is not None:
+            period(self.expires, "expires")
+        errors = self.retry_on if isinstance(self.retry_on, tuple) else (self.retry_on,)
+        if self.retry_on is not None and not all(
+            isinstance(e, type) and issubclass(e, BaseException) for e in errors
+        ):
+            raise TypeError(
+                f"retry_on must be an exception class or a tuple of them, not {self.retry_on!r}."
+            )
         for name, value, expected, example in (
             ("atomic", self.atomic, bool, "True or False"),
             ("keep", self.keep, bool, "True or False"),

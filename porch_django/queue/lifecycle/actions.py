@@ -27,8 +27,13 @@ def listing(jobs: QuerySet[Job], states: Sequence[State]) -> Listing:
 
 def retry(jobs: QuerySet[Job]) -> int:
     """Give failed or waiting jobs a fresh start, now. Their errors stay on record."""
-    fresh = {"state": State.WAITING.value, "attempts": 0, "crashes": 0, "crashes_alone": 0}
-    fresh["cancelled"] = False
+    fresh: dict[str, object] = {
+        "state": State.WAITING.value,
+        "attempts": 0,
+        "crashes": 0,
+        "crashes_alone": 0,
+    }
+    fresh |= {"cancelled": False, "discard_reason": None, "interruptions": None}
     return _apply(jobs, listing(jobs, IDLE), lambda db, ids: db.update(ids, fresh | _due(db)))
 
 
@@ -40,7 +45,20 @@ def run_now(jobs: QuerySet[Job]) -> int:
 def discard(jobs: QuerySet[Job], confirmed: Listing | None = None) -> int:
     """Delete failed or waiting jobs: all, or only those that a person has confirmed."""
     meant = listing(jobs, IDLE) if confirmed is None else confirmed
-    return _apply(jobs, meant, finish.discard)
+    return _apply(jobs, meant, lambda db, ids: finish.discard(db, ids, "A person discarded it."))
+
+
+def discard_or_stop(jobs: QuerySet[Job], reason: str) -> int:
+    """Discard jobs in any state. A running one is asked to stop, and goes when it has."""
+    db, count = dialects.current(), 0
+    for chunk in chunked(list(jobs.order_by("pk").values_list("pk", flat=True))):
+        with db.writing():
+            states = dict(_lock(db, chunk))
+            running = [pk for pk in states if states[pk] == State.RUNNING]
+            db.update(running, {"cancelled": True, "discard_reason": reason})
+            finish.discard(db, [pk for pk in states if states[pk] != State.RUNNING], reason)
+        count += len(states)
+    return count
 
 
 def cancel(jobs: QuerySet[Job]) -> int:
@@ -71,6 +89,13 @@ def _due(db: Dialect) -> dict[str, object]:
     return {"not_before": 0, "limit_id": 0, "due_at": db.clock()}
 
 
+def _lock(db: Dialect, ids: Sequence[int]) -> Sequence[tuple[int, str]]:
+    """The id and the state of each that is still there."""
+    return db.rows(
+        f"SELECT id, state FROM {db.by_id} WHERE id IN ({listed(ids)}) ORDER BY id {db.for_update}"
+    )
+
+
 def _apply(jobs: QuerySet[Job], meant: Listing, change: Callable[[Dialect, list[int]], int]) -> int:
     """Change the jobs that are, under lock, still in their listed state and still among `jobs`."""
     db, changed = dialects.current(), 0
@@ -79,10 +104,7 @@ def _apply(jobs: QuerySet[Job], meant: Listing, change: Callable[[Dialect, list[
     for state, ids in meant.items():
         for chunk in chunked(ids):
             with db.writing():
-                locked = db.rows(
-                    f"SELECT id, state FROM {db.by_id} WHERE id IN ({listed(chunk)}) "
-                    f"ORDER BY id {db.for_update}"
-                )
+                locked = _lock(db, chunk)
                 unmoved = matching.filter(pk__in=[pk for pk, now in locked if now == state])
                 changed += change(db, list(unmoved.values_list("pk", flat=True)))
                 pokes.send_on_commit(db.connection)

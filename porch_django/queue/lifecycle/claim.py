@@ -11,6 +11,7 @@ from porch_django.queue import failures, limits
 from porch_django.queue.claims import Claim, new_token
 from porch_django.queue.definitions import registry
 from porch_django.queue.definitions.definition import Definition
+from porch_django.queue.lifecycle import expiry
 from porch_django.queue.lifecycle.merge import merge_duplicates
 from porch_django.support import logs
 from porch_django.wake import pokes
@@ -98,7 +99,9 @@ class Dispatcher:
         for queue, kind in survey.lanes:
             if self._serves(queue) and (definition := self._find(kind)):
                 self._lanes.setdefault(queue, {})[kind] = definition
-        times = [at for at in (survey.next_due, survey.next_review) if at is not None]
+        times = [
+            at for at in (survey.next_due, survey.next_review, survey.next_expiry) if at is not None
+        ]
         if not times:
             return Poll(survey.now, None)
         # If something is due and yet nothing moved, another runner has it locked.
@@ -130,7 +133,7 @@ class Dispatcher:
             del self._lanes[queue]
         self.moved += len(claims)
         claims.sort(key=lambda claim: (-claim.priority, claim.id))
-        return merge_duplicates(db, claims)
+        return merge_duplicates(db, expiry.drop_expired(db, claims))
 
     def skip_queue(self) -> str:
         """Leave the queue of the last claim until the next poll, and return its name."""
@@ -194,6 +197,8 @@ class Dispatcher:
 def _promote_due(db: Dialect, survey: Survey) -> int:
     """Put delayed jobs, and those that a limit has room for, in their lanes."""
     moved = 0
+    if survey.next_expiry is not None and survey.next_expiry <= survey.now:
+        moved += expiry.discard_expired(db)
     if survey.next_due is not None and survey.next_due <= survey.now:
         for _ in range(_PROMOTIONS_PER_POLL):
             moved += (promoted := _promote_delayed(db))

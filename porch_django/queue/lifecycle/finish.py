@@ -14,16 +14,22 @@ from dataclasses import replace
 from typing import Any
 
 from django.db import DatabaseError
+from django.utils.encoding import force_str
 
-from porch_django.db.base import Dialect, Sql
+from porch_django.db.base import Dialect, Sql, chunked
+from porch_django.db.expressions import id_in
 from porch_django.models import Job, State
-from porch_django.queue import failures, limits, results
+from porch_django.queue import failures, limits, middleware, results
 from porch_django.queue.claims import Claim, Ending, Outcome
+from porch_django.queue.codec import payloads
+from porch_django.queue.definitions import registry
 from porch_django.queue.failures import Failure
+from porch_django.queue.lifecycle import enqueue
 from porch_django.support import clock, logs
 
 logger = logs.SafeLogger(__name__)
 
+EXPIRED = "It expired before it started."
 _UNCLAIMED = {"runner_id": None, "claim": None, "limit_id": 0, "alone": False}
 
 
@@ -96,15 +102,24 @@ def _hand_back(db: Dialect, batch: Sequence[Outcome]) -> int:
     """Jobs that snoozed or never started wait again, with no attempt spent."""
     ids, token = [outcome.claim.id for outcome in batch], batch[0].claim.token
     with db.writing(impatient=True):
-        if batch[0].ending is Ending.SNOOZED:
+        snoozed = batch[0].ending is Ending.SNOOZED
+        changes = waiting(db, batch[0].delay, begun=snoozed)
+        if snoozed:
             _clear_suspects(db, batch)
-        return db.update(ids, waiting(db, batch[0].delay), f"claim = {token:d}")
+            changes["interruptions"] = None
+        return db.update(ids, changes, f"claim = {token:d}")
 
 
 def _clear_suspects(db: Dialect, ran: Sequence[Outcome]) -> None:
     """A job that ran alone and left its process alive was not the cause of its crashes."""
     ids = [outcome.claim.id for outcome in ran if outcome.claim.is_suspect]
     db.update(ids, {"crashes": 0, "crashes_alone": 0}, f"claim = {ran[0].claim.token:d} AND alone")
+
+
+def _expire(db: Dialect, batch: Sequence[Outcome]) -> int:
+    with db.writing(impatient=True):
+        held = [o.claim.id for o in batch if lock(db, o.claim.id, o.claim.token)]
+        return discard(db, held, EXPIRED)
 
 
 # An atomic job has deleted its own row, and a lost claim leaves nothing to write.
@@ -114,6 +129,7 @@ _WRITERS = {
     Ending.IN_DOUBT: _fail_attempts,
     Ending.SNOOZED: _hand_back,
     Ending.UNSTARTED: _hand_back,
+    Ending.EXPIRED: _expire,
 }
 
 
@@ -138,9 +154,11 @@ def forbid_retry(db: Dialect, claim: Claim, reason: Failure) -> str | None:
     return errors
 
 
-def waiting(db: Dialect, delay: float | None) -> dict[str, Any]:
+def waiting(db: Dialect, delay: float | None, *, begun: bool = True) -> dict[str, Any]:
     """The changes that end a claim and leave the job due, at once or after `delay`."""
     changes = {**_UNCLAIMED, "state": State.WAITING.value}
+    if begun:
+        changes["expires_at"] = None
     if delay is not None:
         later = db.clock(clock.to_ms(delay))
         changes["not_before"] = Sql(f"CASE WHEN cancelled THEN 0 ELSE {later} END")
@@ -164,14 +182,33 @@ def fail(
     failure = replace(failure, attempt=attempt, at=db.now(), runner_id=job.runner_id)
     job.errors = failures.append(job.errors, failure)
     job.attempts = attempt if spend else job.attempts
+    if job.discard_reason:
+        discard(db, [job.pk], job.discard_reason)
+        return
     if delay is None:
-        changes = {**_UNCLAIMED, "state": State.FAILED.value, "cancelled": False}
+        changes = {**waiting(db, None), "state": State.FAILED.value, "cancelled": False}
+        changes["due_at"] = db.clock()
+        _enqueue_on_failure(db, job, failure)
         if keep or job.result_id:
             results.keep(db, [kept := results.of(job, "failed")])
             changes["result_id"] = kept.result_id
     else:
         changes = waiting(db, delay)
-    db.update([job.pk], {**changes, "attempts": job.attempts, "errors": job.errors})
+    changes |= {"attempts": job.attempts, "errors": job.errors, "interruptions": None}
+    db.update([job.pk], changes)
+
+
+def _enqueue_on_failure(db: Dialect, job: Job, failure: Failure) -> None:
+    definition = registry.get(job.kind)
+    if not (callback := definition and definition.options.on_failure):
+        return
+    row = db.job_row(job.pk)
+    try:
+        payloads.decode(row.payload), middleware.read_meta(row.meta)
+    except payloads.BadPayload:
+        return
+    new = enqueue.with_payload(callback.template, callback.definition, force_str(row.payload))
+    enqueue.store(enqueue.with_meta(new._replace(cause=failures.append(None, failure)), job.meta))
 
 
 def fail_cancelled(db: Dialect, job: Job) -> None:
@@ -179,6 +216,11 @@ def fail_cancelled(db: Dialect, job: Job) -> None:
     fail(db, job, Failure.of(failures.Cancelled()), None, spend=False)
 
 
-def discard(db: Dialect, ids: Sequence[int]) -> int:
-    """Delete jobs that are not to run: a person said so, or another run stands for them."""
+def discard(db: Dialect, ids: Sequence[int], reason: str) -> int:
+    """Delete jobs that are not to run. One that keeps its result leaves the reason there."""
+    for chunk in chunked(ids):
+        jobs = Job.objects.using(db.alias).filter(id_in(chunk)).exclude(result_id=None)
+        results.keep(
+            db, [results.of(job, "discarded", note=reason) for job in jobs.defer("payload")]
+        )
     return db.delete(ids)

@@ -9,6 +9,7 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from porch_django.db.base import Dialect, chunked, listed
+from porch_django.db.rows import CLAIMED
 from porch_django.models import Job
 from porch_django.queue.claims import Claim
 from porch_django.queue.codec import payloads
@@ -19,7 +20,7 @@ from porch_django.queue.lifecycle import finish
 _INHERITED = (
     *("state", "runner_id", "claim", "started_at", "limit_id"),
     *("queue", "priority", "not_before", "due_at"),
-    *("attempts", "errors", "crashes", "crashes_alone"),
+    *("attempts", "errors", "crashes", "crashes_alone", "interruptions"),
 )
 
 
@@ -43,7 +44,10 @@ def merge_duplicates(db: Dialect, claims: list[Claim]) -> list[Claim]:
             if own and (survivor := _move_claim(db, own[0], ids[-1])):
                 replaced |= {**dict.fromkeys(own), own[0]: survivor}
                 merged += ids[:-1]
-        finish.discard(db, merged)
+        finish.discard(db, merged, "A duplicate ran in its place.")
+        # One deadline must not take with it the work of duplicates that had none.
+        survivors = [claim for claim in replaced.values() if claim]
+        db.update([claim.id for claim in survivors if claim.expires_at], {"expires_at": None})
     return [kept for claim in claims if (kept := replaced.get(claim, claim))]
 
 
@@ -53,7 +57,8 @@ def _lock_waiting(db: Dialect, keys: Collection[str]) -> dict[str, list[int]]:
     for key, job_id in db.rows(
         f"SELECT unique_key, id FROM {db.by_unique_key} "
         f"WHERE unique_key IN ({', '.join(['%s'] * len(keys))}) AND state = 'waiting' "
-        f"AND NOT cancelled AND (not_before <= {db.clock()} OR attempts > 0) {db.skip_locked}",
+        f"AND NOT cancelled AND (not_before <= {db.clock()} OR attempts > 0) "
+        f"AND (expires_at IS NULL OR expires_at > {db.clock()}) {db.skip_locked}",
         list(keys),
     ):
         found[key].append(job_id)
@@ -76,7 +81,10 @@ def _move_claim(db: Dialect, claim: Claim, newest_id: int) -> Claim | None:
     """Put the claim on the newest row, unless this run can't stand for that one."""
     if newest_id == claim.id:
         return claim
-    moved = replace(claim, id=newest_id, payload=db.job_row(newest_id).payload)
+    newest = db.job_row(newest_id)
+    moved = replace(
+        claim, **{name: getattr(newest, name) for name in CLAIMED if name not in _INHERITED}
+    )
     if not (_fits(moved) and _same_limits(claim, moved)):
         return None
     db.update([newest_id], Job.objects.using(db.alias).values(*_INHERITED).get(pk=claim.id))
@@ -97,9 +105,6 @@ def _same_limits(claim: Claim, other: Claim) -> bool:
     definition = claim.definition
     rules = [rule for rule in (definition.options.concurrency, definition.options.rate) if rule]
     try:
-        return all(
-            definition.key(rule.key, claim.payload) == definition.key(rule.key, other.payload)
-            for rule in rules
-        )
+        return all(claim.key(rule.key) == other.key(rule.key) for rule in rules)
     except (TypeError, ValueError):  # A value that the key's format doesn't take.
         return False

@@ -142,7 +142,7 @@ def _cron_of(schedule: Schedule) -> Cron:
 
 def _enqueue(definition: Definition) -> JobRef:
     template = enqueue.template(definition.kind, definition)
-    return enqueue.insert(enqueue.fill(template, definition, {}))
+    return enqueue.store(enqueue.fill(template, definition, {}))
 
 
 def run_now(kind: str) -> JobRef:

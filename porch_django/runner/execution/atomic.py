@@ -27,19 +27,23 @@ _EARLY = (
 )
 
 
-class ClaimLost(Exception):
+class TransactionTrouble(Exception):
+    """Something other than the handler ended the attempt."""
+
+
+class ClaimLost(TransactionTrouble):
     """Another runner has taken the job over."""
 
 
-class DatabaseUnavailable(Exception):
+class DatabaseUnavailable(TransactionTrouble):
     """The transaction could not begin, or lost to another. The job is not to blame."""
 
 
-class ReservationExpired(Exception):
+class ReservationExpired(TransactionTrouble):
     """The transaction began too late for the job's rate."""
 
 
-class CommitInDoubt(Exception):
+class CommitInDoubt(TransactionTrouble):
     """The commit lost its connection, and may have gone through."""
 
 

@@ -15,21 +15,22 @@ from django.dispatch import Signal
 
 from porch_django import signals
 from porch_django.db import dialects
-from porch_django.queue import failures, masked_logs, retries
-from porch_django.queue.attempts import Attempt, CurrentJob, GiveUp, Snooze, current_attempt
+from porch_django.queue import failures, masked_logs, middleware, retries
+from porch_django.queue.attempts import Attempt, CurrentJob, Snooze, current_attempt
 from porch_django.queue.claims import Claim, Ending, Outcome
 from porch_django.queue.codec import payloads
 from porch_django.queue.lifecycle import finish
-from porch_django.runner.connections.write_lock import WriteLockHolder
+from porch_django.runner.connections.write_lock import WriteLockBusy, WriteLockHolder
 from porch_django.runner.execution import atomic, handler_calls, interruptions
 from porch_django.runner.execution.sync_threads import Borrower
+from porch_django.runner.execution.wrapping import Wrapping
 from porch_django.support import internals, logs
 
 logger = logs.SafeLogger(__name__)
 masked_logs.install()
 
 _UNREACHABLE_SECONDS = 1
-_NO_TRANSACTION = nullcontext()
+_NOTHING = nullcontext()
 
 
 class Executor:
@@ -56,7 +57,8 @@ class Executor:
             return self._skip()
         self._announce_start()
         try:
-            self._perform()
+            with self._middleware():
+                self._perform()
             self._check_no_transaction_is_open()
         except BaseException as error:
             self._settle_error(error)
@@ -81,7 +83,8 @@ class Executor:
         if internals.has_receivers(signals.job_started):
             await sync_to_async(self._announce_start)()
         try:
-            await self._aperform(borrower)
+            async with self._middleware():
+                await self._aperform(borrower)
             if borrower.active:
                 await sync_to_async(self._check_no_transaction_is_open)()
         except BaseException as error:
@@ -120,15 +123,18 @@ class Executor:
                 # Or slow receivers would outlast every reservation of a fast rate.
                 self._attempt.start_by += time.monotonic() - self._attempt.began
 
+    def _middleware(self) -> Any:
+        return Wrapping(self._attempt, self._write_lock) if middleware.hooks("run") else _NOTHING
+
     def _transaction(self) -> Any:
         if self._definition.options.atomic:
             return atomic.job_transaction(self._attempt, self._outcome, self._write_lock)
-        return _NO_TRANSACTION
+        return _NOTHING
 
     def _start_clock(self) -> None:
         self._outcome.reservation = None
-        if self._definition.timeout:
-            self._attempt.deadline = time.monotonic() + self._definition.timeout
+        if timeout := self._attempt.claim.timeout:
+            self._attempt.deadline = time.monotonic() + timeout
 
     def _accept(self, value: Any) -> None:
         attempt = self._attempt
@@ -178,7 +184,7 @@ class Executor:
             self._settle_success()
         elif isinstance(error, atomic.CommitInDoubt):
             # Recorded only if the row is still there, which tells that the commit failed.
-            self._note_failure(Ending.IN_DOUBT, error.__cause__ or error, final=False)
+            self._note_failure(Ending.IN_DOUBT, error.__cause__ or error)
             message = "%s lost its connection in the commit. If that failed, attempt %d is spent."
             logger.warning(message, claim, claim.attempts + 1)
         elif self._attempt.lost or isinstance(error, atomic.ClaimLost):
@@ -186,7 +192,7 @@ class Executor:
             finish.log_refusal([claim])
         elif isinstance(error, Snooze):
             outcome.ending, outcome.delay = Ending.SNOOZED, error.seconds
-        elif isinstance(error, atomic.ReservationExpired):
+        elif isinstance(error, atomic.ReservationExpired | WriteLockBusy):
             outcome.ending = Ending.UNSTARTED
         elif isinstance(error, atomic.DatabaseUnavailable):
             outcome.ending, outcome.delay = Ending.UNSTARTED, _UNREACHABLE_SECONDS
@@ -206,18 +212,17 @@ class Executor:
         with suppress(Error):
             cancelled = finish.is_cancelled(dialects.current(), self._attempt.claim)
         self._tidy()
-        final = bool(cancelled) or isinstance(error, GiveUp | payloads.BadPayload)
-        self._note_failure(Ending.FAILED, error, final=final)
+        self._note_failure(Ending.FAILED, error, cancelled=bool(cancelled))
         self._outcome.exception = error
         if cancelled is not None:  # Or the job is another runner's, and this outcome is refused.
             _log_failure(self._outcome)
             self._announce(signals.job_failed, exception=error, final=self._outcome.delay is None)
         self._tidy()
 
-    def _note_failure(self, ending: Ending, error: BaseException, *, final: bool) -> None:
+    def _note_failure(self, ending: Ending, error: BaseException, cancelled: bool = False) -> None:
         outcome, claim = self._outcome, self._attempt.claim
         outcome.ending, outcome.failure = ending, masked_logs.failure_of(error, claim)
-        outcome.delay = None if final else retries.delay_after(claim.definition, claim.attempts + 1)
+        outcome.delay = None if cancelled else retries.delay_for(self._attempt, error)
 
     def _announce(self, signal: Signal, **details: Any) -> None:
         if internals.has_receivers(signal):

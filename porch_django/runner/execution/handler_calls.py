@@ -3,7 +3,7 @@
 import asyncio
 from typing import Any
 
-from porch_django.queue.attempts import Attempt, GiveUp, Snooze
+from porch_django.queue.attempts import Attempt, GiveUp, RetryAfter, Snooze
 from porch_django.runner.execution import event_loop, forks
 from porch_django.support.internals.workers import OwnSyncThread, forget_running_loop
 
@@ -39,7 +39,7 @@ async def acall(attempt: Attempt, arguments: dict[str, Any]) -> Any:
     attempt.interrupt = lambda: loop.call_soon_threadsafe(stop)
     if attempt.cancelled:
         attempt.interrupt()
-    timer = loop.call_later(definition.timeout, stop) if definition.timeout else None
+    timer = loop.call_later(timeout, stop) if (timeout := attempt.claim.timeout) else None
     try:
         return await definition.call(**arguments)
     except BaseException as error:
@@ -69,6 +69,8 @@ def _raise_steering(group: BaseExceptionGroup[Any]) -> None:
     for member in members:
         if isinstance(member, GiveUp):
             raise GiveUp(str(member)) from group
+    if waits := [member.seconds for member in members if isinstance(member, RetryAfter)]:
+        raise RetryAfter(max(waits)) from group
     if all(isinstance(member, Snooze) for member in members):
         raise Snooze(max(member.seconds for member in members)) from group
 

@@ -23,9 +23,10 @@ class Handoff:
         """A job that has not started by then, or when its rate's reservation expires, goes back."""
         self.in_hand += len(claims)
         for claim in claims:
-            claim.start_by = start_by
+            if start_by < claim.start_by:
+                claim.start_by = start_by
             if claim.reservation:
-                claim.start_by = min(start_by, claim.reservation.expires)
+                claim.start_by = min(claim.start_by, claim.reservation.expires)
             if claim.definition.limited:
                 self.ready.insert(self._place_of(claim), claim)
             else:

@@ -4,6 +4,7 @@ import time
 
 from porch_django import conf
 from porch_django.queue import limit_repairs, pruning
+from porch_django.queue.lifecycle import expiry
 from porch_django.queue.rollups import Tally
 from porch_django.queue.schedules import scheduler
 from porch_django.runner.connections.control import ControlConnection
@@ -26,11 +27,15 @@ class Maintenance:
         if now >= self._prune_at:
             with self._control.writing() as db:
                 now_ms = db.now()
-                if pruning.prune(db, now_ms):
+                if pruning.prune(db, now_ms) or expiry.discard_old_failures(db):
                     return True
                 limit_repairs.repair(db, now_ms)
                 scheduler.retire_undeclared(db, now_ms)
-            self._prune_at = now + min(_PRUNE_SECONDS, conf.get().result_retention)
+            self._prune_at = now + min(
+                _PRUNE_SECONDS,
+                conf.get().result_retention,
+                max(conf.get().failed_retention or _PRUNE_SECONDS, 1),
+            )
         return False
 
     def write_rollups_if_due(self) -> bool:

@@ -160,8 +160,8 @@ def test_a_plain_insert_of_the_wrong_type_is_refused(values):
 
 def test_rows_that_differ_in_every_column_go_in_together(db):
     rows = [
-        NewJob("a", '{"n":1}', "key", None, "mail", 1, not_before=2**40),
+        NewJob("a", '{"n":1}', "key", None, "mail", 1, 2**40, '{"a":1}', "[]", 5, 2**41),
         NewJob("b", '{"n":2}', None, "id", "default", -1),
     ]
     assert insert_many(rows) == 2
-    assert list(Job.objects.order_by("pk").values_list(*INSERTED)) == [row[:-1] for row in rows]
+    assert list(Job.objects.order_by("pk").values_list(*INSERTED)) == [row[:-2] for row in rows]

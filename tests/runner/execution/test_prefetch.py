@@ -1,5 +1,6 @@
 import pytest
 
+from porch_django.db.rows import CLAIMED
 from porch_django.queue.attempts import Attempt
 from porch_django.queue.claims import Claim
 from porch_django.queue.definitions.definition import Definition
@@ -7,7 +8,7 @@ from porch_django.queue.definitions.options import Options
 from porch_django.runner.execution.prefetch import Prefetch
 
 WORK = Definition("work", lambda: None, Options())
-CLAIM = Claim(1, 0, "{}", 0, 0, None, None, False, WORK, token=1, queue="default")
+CLAIM = Claim(**dict.fromkeys(CLAIMED), definition=WORK, token=1, queue="default")
 
 
 def prefetch_after(seconds):

@@ -1,0 +1,72 @@
+"""The classes in `JOB_MIDDLEWARE`, and the `meta` that they store beside a job's payload."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from django.core.exceptions import ImproperlyConfigured
+from django.core.signals import setting_changed
+from django.dispatch import receiver
+from django.utils.module_loading import import_string
+
+from porch_django import conf
+from porch_django.queue.codec import payloads
+
+MAX_META_BYTES = 8 * 1024
+
+
+@functools.cache
+def _instances() -> tuple[object, ...]:
+    return tuple(map(_build, conf.get().job_middleware))
+
+
+def _build(path: str) -> object:
+    try:
+        instance: object = import_string(path)()
+    except Exception as error:
+        raise ImproperlyConfigured(
+            f"PORCH['JOB_MIDDLEWARE'] names {path!r}, which can't be built: {error!r}. "
+            "Name a class that takes no arguments."
+        ) from error
+    if not (hasattr(instance, "enqueue") or hasattr(instance, "run")):
+        raise ImproperlyConfigured(f"The job middleware {path} needs `enqueue`, `run` or both.")
+    return instance
+
+
+@functools.cache
+def hooks(name: str) -> tuple[Callable[..., Any], ...]:
+    """The methods of this name, in the order that their classes are listed."""
+    return tuple(getattr(one, name) for one in _instances() if hasattr(one, name))
+
+
+@receiver(setting_changed)
+def _forget(*, setting: str, **kwargs: object) -> None:
+    if setting == "PORCH":
+        _instances.cache_clear()
+        hooks.cache_clear()
+
+
+def new_meta(kind: str) -> str | None:
+    """Ask the middleware what to store with a job. Call it on the caller's sync thread."""
+    meta: dict[str, Any] = {}
+    for enqueue in hooks("enqueue"):
+        enqueue(kind, meta)
+    if not meta:
+        return None
+    text = payloads.encode_value(meta, subject="The job's meta")
+    if len(text) > MAX_META_BYTES:
+        raise ValueError(
+            f"The meta of {kind} takes {len(text):,} bytes, and the limit is {MAX_META_BYTES:,}. "
+            "Have its middleware store an id in place of the data."
+        )
+    return text
+
+
+def read_meta(stored: str | bytes | None) -> dict[str, Any]:
+    return payloads.decode(stored) if stored else {}
+
+
+def scope_of(stored_meta: str | bytes | None) -> str:
+    """The tenant, as text, so that 7 and "7" are one. Empty if there is none."""
+    scope = read_meta(stored_meta).get("scope")
+    return "" if scope is None else str(scope)

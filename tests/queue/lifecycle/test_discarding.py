@@ -1,0 +1,223 @@
+"""`discard`, `retry`, `expires` and `FAILED_RETENTION`."""
+
+from io import StringIO
+from uuid import UUID
+
+import pytest
+from asgiref.sync import async_to_sync
+from django.core.management import CommandError, call_command
+from django.db import transaction
+
+from porch_django.db import dialects
+from porch_django.jobs import (
+    Concurrency,
+    GiveUp,
+    Snooze,
+    adiscard,
+    aretry,
+    current,
+    discard,
+    enqueue,
+    job,
+    result,
+    retry,
+)
+from porch_django.models import Job
+from porch_django.queue.claims import Ending, Outcome
+from porch_django.queue.failures import Failure
+from porch_django.queue.lifecycle import actions, finish, recover
+from porch_django.queue.lifecycle.claim import Capacity, Dispatcher
+from porch_django.support import clock
+from porch_django.testing import drain, enqueued
+from tests.queue.helpers import claim
+from tests.task_backend import samples
+from tests.task_backend.api import TASKS
+from tests.waiting import wait_for
+
+pytestmark = pytest.mark.django_db
+
+
+@pytest.fixture
+def work():
+    alert = job("alert")(lambda error=None: None)
+
+    @job("work", keep=True, backoff=600, on_failure=alert)
+    def work(error=None):
+        if error:
+            raise {"snooze": Snooze(600), "fail": OSError(), "give up": GiveUp()}[error]
+
+    return work
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *(lambda ref: ref, lambda ref: ref.id, lambda ref: f" {ref.id}", lambda ref: ref.result_id),
+        *(lambda ref: UUID(ref.result_id), lambda ref: str(UUID(ref.result_id)).upper()),
+    ],
+)
+def test_a_job_goes_by_any_form_of_its_id(work, name):
+    other, ref = work.enqueue(), work.enqueue()
+    assert (retry(name(ref)), discard(name(ref))) == (True, True)
+    assert (retry(name(ref)), discard(name(ref))) == (False, False)
+    assert Job.objects.get().pk == other.id
+    assert (result(ref).status, result(ref).note) == ("discarded", "Code discarded it.")
+    assert result(ref).value is None
+
+
+@pytest.mark.parametrize(
+    "name", [None, True, 1.0, -1, "", "seven", "7,8", 10**30, [7], "\u0667"], ids=type
+)
+def test_anything_else_is_refused(name):
+    with pytest.raises(ValueError, match="names no job"):
+        discard(name)
+
+
+def test_a_discard_joins_the_callers_transaction(work):
+    ref = work.enqueue()
+    with transaction.atomic():
+        assert async_to_sync(adiscard)(ref)
+        transaction.set_rollback(True)
+    assert result(ref).status == "waiting"
+
+
+def test_retry_gives_a_failed_job_a_fresh_start_and_passes_over_a_running_one(work):
+    ref = work.enqueue("give up")
+    drain(raise_errors=False)
+    assert async_to_sync(aretry)(ref)
+    assert Job.objects.values_list("state", "attempts").get() == ("waiting", 0)
+    claim()
+    assert not retry(ref)
+
+
+@pytest.mark.parametrize("ending", [Ending.SUCCEEDED, Ending.FAILED, Ending.SNOOZED, None])
+def test_a_running_job_goes_when_it_stops_unless_it_succeeds_first(work, ending):
+    ref, db = work.enqueue(), dialects.current()
+    [held] = claim()
+    assert discard(ref)
+    assert (result(ref).status, Job.objects.get().cancelled) == ("running", True)
+    if ending:
+        finish.record(db, [Outcome(held, ending, failure=Failure.of(OSError()), value="1")])
+    else:
+        recover.release(db, 1, [ref.id], recover.CRASH)
+    if ending is Ending.SNOOZED:
+        drain()  # Its next claim ends it, unrun.
+    assert result(ref).status == ("succeeded" if ending is Ending.SUCCEEDED else "discarded")
+    assert not Job.objects.exists()
+
+
+def test_a_discarded_task_has_failed(settings):
+    settings.TASKS = TASKS
+    found = samples.echo.enqueue()
+    assert actions.discard(Job.objects.all()) == 1
+    found.refresh()
+    assert (found.status, found.attempts) == ("FAILED", 0)
+    assert "A person discarded it." in found.errors[0].traceback
+
+
+@pytest.mark.parametrize(("after", "status"), [(69, "succeeded"), (71, "discarded")])
+@pytest.mark.parametrize("how", ["one", "many", "by name"])
+def test_a_job_expires_so_long_after_it_came_due(work, how, after, status):
+    options = {"delay": 60, "expires": 10}
+    if how == "one":
+        work.using(**options).enqueue()
+    elif how == "many":
+        work.using(**options).enqueue_many([{}])
+    else:
+        enqueue("work", **options)
+    result_id = Job.objects.get().result_id
+    with clock.shifted(after * 1000):
+        drain()
+    assert (result(result_id).status, Job.objects.count()) == (status, 0)
+
+
+def test_time_paused_or_held_counts():
+    work = job("work", expires=10, concurrency=Concurrency(1))(lambda: None)
+    work.enqueue_many([{}] * 3)
+    [running] = claim(3)
+    work.using(queue="paused").enqueue()
+    actions.pause("paused")
+    with clock.shifted(11_000):
+        assert drain() == 0
+    assert Job.objects.get().pk == running.id
+
+
+def test_a_job_that_expires_between_the_poll_and_the_claim_does_not_run(work):
+    ref, db, dispatcher = work.using(expires=10).enqueue(), dialects.current(), Dispatcher(1)
+    dispatcher.poll(db)
+    with clock.shifted(11_000):
+        assert dispatcher.claim(db, Capacity(1)) == []
+    assert result(ref).note == "It expired before it started."
+
+
+@pytest.mark.parametrize("error", ["snooze", "fail"])
+def test_a_job_that_has_begun_no_longer_expires(work, error):
+    work.using(expires=10).enqueue(error)
+    drain(raise_errors=False)
+    with clock.shifted(601_000):
+        assert drain(raise_errors=False) == 1
+
+
+def test_one_that_was_claimed_and_never_started_still_does(work):
+    work.using(expires=10).enqueue()
+    finish.record(dialects.current(), [Outcome.unstarted(*claim())])
+    with clock.shifted(11_000):
+        assert drain() == 0
+
+
+def test_a_deadline_does_not_take_a_duplicate_with_it():
+    work = job("work", unique=True)(lambda: None)
+    work.enqueue()
+    work.using(expires=10).enqueue()
+    finish.record(dialects.current(), [Outcome.unstarted(*claim())])
+    with clock.shifted(11_000):
+        assert drain() == 1
+
+
+def test_an_idle_runner_discards_a_paused_job_at_its_deadline(work, start_runner):
+    actions.pause("default")
+    start_runner()
+    ref = work.using(expires=0.1).enqueue()
+    wait_for(lambda: result(ref).status == "discarded")
+
+
+def test_failed_jobs_go_after_their_retention(work, start_runner, configure):
+    old, waiting = work.enqueue("give up"), work.enqueue("fail")
+    drain(raise_errors=False)
+    configure(FAILED_RETENTION=100)
+    with clock.shifted(101_000):
+        new = work.enqueue("give up")
+        drain(raise_errors=False)
+        start_runner()
+        wait_for(lambda: result(old).status == "discarded")
+    assert "FAILED_RETENTION" in result(old).note
+    assert set(Job.objects.values_list("pk", flat=True)) == {waiting.id, new.id}
+
+
+def test_a_result_shows_progress_while_its_job_runs(start_runner, configure):
+    configure(LEASE=2)
+
+    @job("count", keep=True)
+    def count():
+        current().progress(3, 9)
+        wait_for(lambda: current().cancelled)
+
+    ref = count.enqueue()
+    start_runner()
+    assert wait_for(lambda: result(ref).progress) == (3, 9)
+    discard(ref)
+    wait_for(lambda: result(ref).status == "discarded")
+    assert result(ref).progress is None
+
+
+def test_the_shell_cancels_running_jobs_only(work):
+    running, waiting = work.enqueue(), work.enqueue()
+    claim()
+    with pytest.raises(CommandError, match="is waiting: use `porch discard`"):
+        call_command("porch", "cancel", running.id, waiting.id)
+    for selection in ([running.id], ["--kind", "work"], ["--all"]):
+        Job.objects.update(cancelled=False)
+        call_command("porch", "cancel", *selection, stdout=(out := StringIO()))
+        assert out.getvalue() == "Asked 1 job to stop.\n"
+        assert Job.objects.get(cancelled=True).pk == running.id
+    assert len(enqueued(work)) == 1
