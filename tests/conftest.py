@@ -16,6 +16,7 @@ from hypothesis import settings as hypothesis_settings
 
 from porch_django.queue.definitions import registry
 from porch_django.runner import Runner
+from porch_django.support import host
 from porch_django.wake import pokes
 from porch_django.wake.throttle import Throttle
 
@@ -37,6 +38,9 @@ def pytest_collection_modifyitems(items):
             or getattr(item.cls, "databases", None)
         ):
             item.add_marker("database")
+        # Slow tests kill and freeze processes, or start servers that Windows doesn't have.
+        if not host.POSIX and {"posix", "slow"} & {mark.name for mark in item.iter_markers()}:
+            item.add_marker(pytest.mark.skip(reason="needs POSIX"))
 
 
 def pytest_collection_finish():

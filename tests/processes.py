@@ -67,10 +67,11 @@ class Child:
         """Kill its whole group, and any that its descendants lead, as a supervised runner does."""
         if not self._closed:
             self._closed = True
-            for pid in [self.pid, *(descendants(self.pid) if self.alive else ())]:
-                with suppress(ProcessLookupError, PermissionError):
-                    os.killpg(pid, signal.SIGKILL)
-            self._process.wait()
+            if hasattr(os, "killpg"):
+                for pid in [self.pid, *(descendants(self.pid) if self.alive else ())]:
+                    with suppress(ProcessLookupError, PermissionError):
+                        os.killpg(pid, signal.SIGKILL)
+            self.kill()
 
 
 class Children:

@@ -41,6 +41,7 @@ def assert_whole(cache):
 
 
 @pytest.mark.only("fifo")
+@pytest.mark.posix
 def test_mixed_calls_at_capacity_keep_totals_and_bounds_even_across_forks(make, pool):
     cache, stop = make(MAX_ENTRIES=MAX_ENTRIES, MAX_BYTES=MAX_BYTES), threading.Event()
     # Apart, since `clear` and eviction would rightly lose a total.
@@ -91,6 +92,7 @@ def test_one_add_wins_each_key(cache, pool):
     assert sum(pool.map(lambda _: asyncio.run(race()), range(THREADS))) == 2 * keys
 
 
+@pytest.mark.posix
 def test_a_child_does_not_wait_for_its_parents_computation(cache, pool):
     release = threading.Event()
     leader = pool.submit(cache.get_or_set, "k", lambda: release.wait(30) and "parent")

@@ -24,6 +24,7 @@ def kill_mid_job(site, kind="hold", **options):
     runner.kill()
 
 
+@pytest.mark.posix
 def test_a_killed_runners_job_runs_again_on_default_settings_with_no_wait_for_the_lease(site):
     kill_mid_job(site, "hold_atomically")
     site.open("victim")

@@ -18,11 +18,13 @@ def commits_wake_it(site):
     assert notes() == dict.fromkeys("abcd", 1)
 
 
+@pytest.mark.posix
 def test_a_commit_wakes_a_runner_in_another_process(site):
     beating(site.runner(POLL_INTERVAL=NEVER))
     commits_wake_it(site)
 
 
+@pytest.mark.posix
 def test_the_last_jobs_of_a_stream_run_although_their_pokes_were_dropped(site):
     beating(site.runner(POLL_INTERVAL=NEVER))
     for name in numbered(100):

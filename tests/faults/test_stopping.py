@@ -13,6 +13,7 @@ def charges():
 @pytest.mark.parametrize(
     "number", [signal.SIGTERM, pytest.param(signal.SIGINT, marks=pytest.mark.slow)]
 )
+@pytest.mark.posix
 def test_a_stopping_runner_finishes_what_runs_and_hands_back_the_rest(site, number):
     # The quick ones teach the runner to claim ahead of its one thread.
     for name in numbered(30, "quick"):
@@ -52,6 +53,7 @@ def test_a_job_that_outlasts_the_grace_is_handed_back_to_other_hosts_too(site):
 
 
 @pytest.mark.parametrize("args", [[], pytest.param(["--processes", 2], marks=pytest.mark.slow)])
+@pytest.mark.posix
 def test_a_second_signal_skips_the_wait(site, args):
     add("hold", ["long"])
     runner = site.runner(*args, SHUTDOWN_GRACE=NEVER)

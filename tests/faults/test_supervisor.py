@@ -18,11 +18,11 @@ def pids(count, without=None):
     return wait_for(lambda: len(found := list(beats.all())) == count and found, what="children")
 
 
-@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
-def test_a_child_that_ends_is_replaced(site, number):
+@pytest.mark.parametrize("name", ["SIGKILL", "SIGTERM"])
+def test_a_child_that_ends_is_replaced(site, name):
     site.runner("--processes", 2)
     ended, spared = pids(2)
-    os.kill(ended, number)
+    os.kill(ended, signal.Signals[name])
     assert spared in pids(2, without=ended)
 
 

@@ -10,6 +10,7 @@ def flip(shop, on):
     assert shop.request("/flags/banner", {"on": on}).status == 200
 
 
+@pytest.mark.posix
 def test_a_flip_shows_in_every_workers_next_response_and_after_a_restart(shop):
     web = shop.gunicorn("--preload")
     assert banners(shop, 2) == {(False, False)}

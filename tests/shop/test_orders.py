@@ -7,6 +7,7 @@ import pytest
 WITH_RUNNERS = ("-c", "python:porch_django.gunicorn")
 
 
+@pytest.mark.posix
 def test_an_order_is_confirmed_once_after_a_kill_before_its_job_started(shop):
     web = shop.gunicorn(workers=1)
     order = shop.order()
@@ -20,6 +21,7 @@ def test_an_order_is_confirmed_once_after_a_kill_before_its_job_started(shop):
     assert restarted.log.count(f"Confirmed order {order}:") == 1
 
 
+@pytest.mark.posix
 def test_an_order_is_confirmed_once_after_a_kill_in_the_middle_of_its_job(shop):
     (shop.folder / "hold").touch()
     web, runner = shop.gunicorn(workers=1), shop.manage("runjobs")
@@ -38,6 +40,7 @@ def test_an_order_is_confirmed_once_after_a_kill_in_the_middle_of_its_job(shop):
     assert (runner.log + restarted.log).count(f"Confirmed order {order}:") == 1
 
 
+@pytest.mark.posix
 def test_a_rollback_leaves_no_order_no_job_and_no_poke(shop, run_dir):
     shop.gunicorn(workers=1)
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as runner:

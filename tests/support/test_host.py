@@ -12,7 +12,7 @@ from porch_django.support import host
 from tests.processes import Children
 from tests.waiting import wait_for
 
-pytestmark = pytest.mark.database
+pytestmark = [pytest.mark.database, pytest.mark.posix]
 
 
 @pytest.fixture

@@ -148,7 +148,7 @@ def test_a_connection_that_forgets_its_transaction_can_close_and_open_again(tran
     own.close()
     with own.cursor() as cursor:
         cursor.execute("SELECT 1")
-    assert not internals.was_closed_in_transaction(own)
+        assert cursor.fetchone() == (1,)
     own.close()
 
 

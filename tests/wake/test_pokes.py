@@ -68,6 +68,7 @@ def test_enqueue_works_with_autocommit_off(poked):
     assert Job.objects.count() == 1
 
 
+@pytest.mark.posix
 def test_a_poke_crosses_a_socket():
     hints = queue.SimpleQueue()
     listener = sockets.Listener("default", "runner", hints.put)
@@ -109,6 +110,7 @@ def test_a_stream_reaches_this_process_whole_and_others_thinned(poked, monkeypat
     assert len(hints) <= throttle.BURST
 
 
+@pytest.mark.posix
 def test_a_default_timeout_makes_no_poke_wait_for_room(run_dir):
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as deaf:
         deaf.bind(str(run_dir / "deaf.sock"))
@@ -119,6 +121,7 @@ def test_a_default_timeout_makes_no_poke_wait_for_room(run_dir):
             socket.setdefaulttimeout(None)
 
 
+@pytest.mark.posix
 def test_a_full_socket_blocks_nobody_and_a_dead_one_is_removed(run_dir):
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as deaf:
         deaf.bind(str(run_dir / "deaf.sock"))

@@ -16,7 +16,7 @@ subprocess.Popen.kill = functools.partialmethod(subprocess.Popen.send_signal, si
 
 _ON_WINDOWS = {"SIGABRT", "SIGFPE", "SIGILL", "SIGINT", "SIGSEGV", "SIGTERM", "SIG_DFL", "SIG_IGN"}
 _HIDDEN = {
-    os: "fork forkpty register_at_fork killpg setsid getsid getuid geteuid waitid pwrite "
+    os: "fork forkpty register_at_fork killpg setsid getsid geteuid waitid pwrite "
     "O_NOFOLLOW WUNTRACED",
     socket: "AF_UNIX MSG_DONTWAIT",
     signal: "alarm setitimer pthread_sigmask pthread_kill "

@@ -48,6 +48,7 @@ def other_process():
     child.join()
 
 
+@pytest.mark.posix
 def test_another_process_sees_each_flip_on_its_next_read(other_process):
     for on in [True, False] * 10:
         flags.set("banner", on)
@@ -107,6 +108,7 @@ def test_an_outage_keeps_the_last_values(skip_ahead, configure, monkeypatch, cap
     assert flags.is_on("banner")
 
 
+@pytest.mark.posix
 def test_a_wiped_run_dir_is_made_again(run_dir, skip_ahead, caplog):
     flags.set("banner", True)
     shutil.rmtree(run_dir)
@@ -118,6 +120,7 @@ def test_a_wiped_run_dir_is_made_again(run_dir, skip_ahead, caplog):
     assert len(caplog.records) == 1
 
 
+@pytest.mark.posix
 def test_running_processes_meet_again_after_a_wipe(other_process, run_dir):
     for on in [True, False] * 3:
         flags.set("banner", on)
@@ -135,6 +138,7 @@ def read_only_folder(run_dir):
     run_dir.chmod(0o700)
 
 
+@pytest.mark.posix
 def test_a_read_only_run_dir_falls_back_on_the_refresh(skip_ahead, request, caplog):
     Flag.objects.exists()  # Opens SQLite's files while that is still allowed.
     folder = request.getfixturevalue("read_only_folder")
@@ -150,6 +154,7 @@ def test_a_read_only_run_dir_falls_back_on_the_refresh(skip_ahead, request, capl
 
 
 @pytest.mark.parametrize("below", ["file/run", "x" * 300])
+@pytest.mark.posix
 def test_an_unusable_run_dir_costs_one_log_line(run_dir, configure, caplog, below):
     (run_dir / "file").touch()
     configure(RUN_DIR=run_dir / below)
