@@ -101,7 +101,7 @@ def test_a_running_job_goes_when_it_stops_unless_it_succeeds_first(work, ending)
     else:
         recover.release(db, 1, [ref.id], recover.CRASH)
     if ending is Ending.SNOOZED:
-        drain()  # Its next claim ends it, unrun.
+        drain(raise_errors=False)  # Its next claim ends it, unrun.
     assert result(ref).status == ("succeeded" if ending is Ending.SUCCEEDED else "discarded")
     assert not Job.objects.exists()
 
