@@ -166,7 +166,7 @@ def fill(rows: int) -> None:
     minutes = [(now // MINUTE - n) * MINUTE for n in range(25 * 60)]
     create("Rollup", [{"minute": m, "kind": kind, **counts} for m in minutes for kind in KINDS])
     cron = {"cron": "0 * * * *", "tz": "UTC", "next_at": now}
-    create("Schedule", [{"kind": kind, **cron} for kind in KINDS])
+    create("Schedule", [{"name": kind, "kind": kind, **cron} for kind in KINDS])
     result = {"kind": KINDS[0], "queue": "default", "payload": "{}", "status": "succeeded"}
     result_numbers = {"priority": 0, "attempts": 0, "enqueued_at": now, "finished_at": now}
     kept = range(rows // 50)

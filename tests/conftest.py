@@ -15,6 +15,7 @@ from django.test import TransactionTestCase
 from hypothesis import settings as hypothesis_settings
 
 from porch_django.queue.definitions import registry
+from porch_django.queue.schedules import declarations
 from porch_django.runner import Runner
 from porch_django.support import host
 from porch_django.wake import pokes
@@ -102,6 +103,7 @@ def own_registry(monkeypatch):
     """Handlers that a test defines end with it."""
     monkeypatch.setattr(registry, "_definitions", registry._definitions.copy())
     monkeypatch.setattr(registry, "_spellings", registry._spellings.copy())
+    monkeypatch.setattr(declarations, "_declared", declarations._declared.copy())
 
 
 @pytest.fixture(autouse=True)

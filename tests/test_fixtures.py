@@ -26,7 +26,7 @@ _RESULT = {"kind": "k", "queue": "q", "priority": 0, "payload": "{}", "status": 
 ROWS = {
     Job: ("payload", {"kind": "mail", "enqueued_at": 5}),
     KeptResult: ("result_id", {**_RESULT, "attempts": 0, "enqueued_at": 1, "finished_at": 2}),
-    Schedule: ("kind", {"cron": "0 0 * * *", "tz": "UTC", "next_at": 1}),
+    Schedule: ("name", {"kind": "mail", "cron": "0 0 * * *", "tz": "UTC", "next_at": 1}),
     Pause: ("queue", {}),
     Rollup: ("kind", {"minute": 60_000}),
     FlagChange: ("name", {"changed_at": 5, "after": {"on": 1, "percent": None}}),

@@ -11,7 +11,7 @@ from porch_django.admin import base, cells
 from porch_django.db import dialects
 from porch_django.models import Job, Schedule, State
 from porch_django.monitoring import wording
-from porch_django.queue.schedules import scheduler
+from porch_django.queue.schedules import actions, declarations
 
 _MISSED_AFTER_MS = 60_000
 
@@ -22,14 +22,12 @@ class ScheduleAdmin(base.SinglePageAdmin):
         if request.method == "POST":
             self._run_now(request, request.POST.get("run_now", ""))
             return HttpResponseRedirect(request.get_full_path())
-        db, declared = dialects.current(), scheduler.declared()
+        db, declared = dialects.current(), declarations.declared()
         now = db.now()
         last_job = Job.objects.filter(pk=OuterRef("last_job_id"), kind=OuterRef("kind"))
         stored = Schedule.objects.using(db.alias).annotate(state=Subquery(last_job.values("state")))
         # A schedule has no row until a runner has started with it.
-        rows: dict[str, dict[str, object]] = {
-            kind: {"cron": cron.expression, "tz": cron.tz} for kind, cron in declared.items()
-        }
+        rows: dict[str, dict[str, object]] = {kind: {} for kind in declared}
         for schedule in stored:
             rows[schedule.kind] = {
                 "cron": schedule.cron,
@@ -53,10 +51,8 @@ class ScheduleAdmin(base.SinglePageAdmin):
 
     def _run_now(self, request: HttpRequest, kind: str) -> None:
         base.require(base.may(request, "change_schedule"))
-        try:
-            ref = scheduler.run_now(kind)
-        except LookupError as error:
-            messages.error(request, str(error))
+        if kind not in declarations.declared() or not (ref := actions.run_now("", kind)):
+            messages.error(request, f"No handler in this code has the schedule {kind!r}.")
             return
         done = _("Enqueued %(kind)s as job #%(id)d.") % {"kind": kind, "id": ref.id}
         base.log(request, Schedule, kind, done)

@@ -34,6 +34,7 @@ READY = "state = 'waiting' AND limit_id = 0 AND not_before = 0"
 # The upper bound keeps out text, which SQLite lets a plain INSERT put in any column.
 SCHEDULED = f"state = 'waiting' AND limit_id = 0 AND not_before BETWEEN 1 AND {2**63 - 1}"
 EXPIRING = "expires_at IS NOT NULL AND state = 'waiting'"
+TICKING = f"paused = FALSE AND next_at BETWEEN 0 AND {2**63 - 1} AND retired_at IS NULL"
 IN_ORDER = "ORDER BY priority DESC, id"
 _EXPLICIT_COMMIT = re.compile(r"(^|;|\*/)\s*(commit\b|end\s*(;|\Z))", re.IGNORECASE | re.MULTILINE)
 
@@ -47,6 +48,7 @@ class Survey(NamedTuple):
     next_due: int | None  # The earliest `not_before`.
     next_review: int | None  # The earliest `review_at` of a limit.
     next_expiry: int | None  # The earliest `expires_at` of a waiting job.
+    next_tick: int | None  # The earliest `next_at` of a schedule that isn't paused.
     lanes: list[Lane]  # Those of paused queues are left out.
 
 
@@ -206,15 +208,18 @@ class Dialect(ABC):
     def delete_from(self) -> str:
         return f"DELETE FROM {self.by_id}"
 
-    def upsert(self, model: type[M], rows: Sequence[M], key: str, changed: Sequence[str]) -> None:
+    def upsert(
+        self, model: type[M], rows: Sequence[M], key: str | list[str], changed: Sequence[str]
+    ) -> None:
         """Insert rows or update those whose `key` exists. Either way they end up locked."""
         names_key = self.connection.features.supports_update_conflicts_with_target
+        fields = [key] if isinstance(key, str) else key
         for chunk in chunked_by_size(rows, _characters):
             QuerySet[M](model, using=self.alias).bulk_create(
                 chunk,
                 update_conflicts=True,
                 update_fields=changed,
-                unique_fields=[key] if names_key else None,
+                unique_fields=fields if names_key else None,
             )
 
     # New jobs
@@ -264,14 +269,15 @@ class Dialect(ABC):
         return Survey._make((*rows[0][:-2], [row[-2:] for row in rows if row[-2] is not None]))
 
     def outlook(self) -> str:
-        """The columns for the three times of a `Survey`."""
+        """The columns for the times of a `Survey`."""
         # With no limit to review, a job that one holds has lost it. That calls for a review now.
         held = "state = 'waiting' AND limit_id > 0"
         stray = f"SELECT 0 FROM {self.by_claim} WHERE {held} ORDER BY limit_id LIMIT 1"
         return f"""{self.clock()},
             (SELECT not_before FROM {self.by_claim} WHERE {SCHEDULED} ORDER BY not_before LIMIT 1),
             COALESCE((SELECT MIN(review_at) FROM wf_limits), ({stray})),
-            (SELECT expires_at FROM {self.by_expiry} WHERE {EXPIRING} ORDER BY expires_at LIMIT 1)
+            (SELECT expires_at FROM {self.by_expiry} WHERE {EXPIRING} ORDER BY expires_at LIMIT 1),
+            (SELECT next_at FROM wf_schedules WHERE {TICKING} ORDER BY next_at LIMIT 1)
         """
 
     def unpaused(self, queue: str = "%s") -> str:

@@ -35,7 +35,7 @@ _UNIQUE_KEYS: dict[type[Model], Fields] = {
     Limit: ("id",),
     Pause: ("queue",),
     Rollup: ("minute", "kind"),
-    Schedule: ("kind",),
+    Schedule: ("scope", "name"),
 }
 # These have no unique key. Two rows can be alike in all of this, and both count.
 _CONTENTS: dict[type[Model], Fields] = {
@@ -123,6 +123,8 @@ def _table(model: type[Model], alias: str) -> _Table:
 def _before_save(sender: type[Model], instance: Model, raw: bool, using: str, **kw: object) -> None:
     if not raw:
         return
+    if isinstance(instance, Schedule):
+        instance.name = instance.name or instance.kind  # An earlier release's dump has no names.
     table = _table(sender, using)
     vars(instance)["_dumped_id"] = instance.pk
     with transaction.atomic(using, savepoint=False):

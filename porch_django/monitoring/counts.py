@@ -15,7 +15,7 @@ from porch_django.db import dialects
 from porch_django.models import Job, KeptResult, Schedule, State
 from porch_django.monitoring.diagnosis import STUCK, Diagnosis, Status, all_jobs
 from porch_django.queue.definitions import registry
-from porch_django.queue.schedules import scheduler
+from porch_django.queue.schedules import declarations
 
 # Three ranges of the claim index. Nearly every due or failed job is in the first, which is already
 # in order of queue and kind. One query for all three would have to sort.
@@ -62,7 +62,7 @@ class Overview:
 
 def schedule_faults() -> dict[str, str]:
     """Why each schedule of this code that can't tick can't."""
-    if not (declared := scheduler.declared()):
+    if not (declared := declarations.declared()):
         return {}
     faulty = Schedule.objects.using(dialects.alias()).filter(kind__in=declared).exclude(fault=None)
     return {

@@ -13,6 +13,8 @@ from porch_django import conf
 from porch_django.queue.codec import payloads
 
 MAX_META_BYTES = 8 * 1024
+# Keys of `meta` that start with this tie a job to the one call that enqueued it.
+_TRACE_PREFIX = "trace"
 
 
 @functools.cache
@@ -64,6 +66,12 @@ def new_meta(kind: str) -> str | None:
 
 def read_meta(stored: str | bytes | None) -> dict[str, Any]:
     return payloads.decode(stored) if stored else {}
+
+
+def without_trace(stored: str | None) -> str | None:
+    """For a schedule, each of whose ticks starts a trace of its own."""
+    meta = {k: v for k, v in read_meta(stored).items() if not k.startswith(_TRACE_PREFIX)}
+    return payloads.encode_value(meta, subject="The job's meta") if meta else None
 
 
 def scope_of(stored_meta: str | bytes | None) -> str:

@@ -45,7 +45,7 @@ def test_html_in_stored_text_is_shown_as_text(admin_client, read):
     invalid = rows.waiting(payload=html)
     kept = result(kind=html, queue=html, value=json.dumps(html), note=html, **stored)
     rollup(html)
-    Schedule.objects.create(kind=html, cron=html, tz=html, next_at=1)
+    Schedule.objects.create(name=html, kind=html, cron=html, tz=html, next_at=1)
     addresses = [f"job/{one.pk}/change/" for one in (broken, busy, invalid)]
     pages = [read(address) for address in [*LISTS, *addresses, f"keptresult/{kept.pk}/change/"]]
     pages.append(read("job/", q=html, kind=html))
@@ -93,7 +93,7 @@ def test_query_counts_do_not_grow_with_rows(admin_client, address):
                 result(kind=last.kind)
             rollup(last.kind)
             Pause.objects.create(queue=last.queue)
-            Schedule.objects.create(kind=last.kind, next_at=1, last_job_id=last.pk)
+            Schedule.objects.create(name=last.kind, kind=last.kind, next_at=1, last_job_id=last.pk)
         with CaptureQueriesContext(connection) as queries:
             assert admin_client.get(ROOT + address).status_code == 200
         return len(queries)

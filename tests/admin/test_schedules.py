@@ -10,7 +10,7 @@ def test_schedules_show_their_last_and_next_run(read):
     times = {"last_at": rows.now() - 200 * MINUTE, "next_at": rows.now() + 250 * MINUTE}
     last = rows.failed("nightly")
     Schedule.objects.create(
-        kind="nightly", cron="0 0 * * *", tz="UTC", last_job_id=last.pk, **times
+        name="nightly", kind="nightly", cron="0 0 * * *", tz="UTC", last_job_id=last.pk, **times
     )
     page = read("schedule/")
     for text in ("3 h ago", "in 4 h", f"job/{last.pk}/change/", "Failed"):

@@ -32,7 +32,9 @@ def test_a_stalled_runner_comes_first_with_what_to_do(admin_client, capsys):
 def test_a_schedule_that_cannot_tick_shows_its_reason(admin_client, capsys):
     job("report", cron="@daily")(lambda: None)
     rows.runner()
-    Schedule.objects.create(kind="report", cron="0 0 * * *", tz="UTC", next_at=1, fault="No <b>")
+    Schedule.objects.create(
+        name="report", kind="report", cron="0 0 * * *", tz="UTC", next_at=1, fault="No <b>"
+    )
     for name in ("overview", "schedule"):
         html = page(admin_client, name)
         assert "No &lt;b&gt;" in html

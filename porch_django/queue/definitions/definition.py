@@ -15,7 +15,7 @@ from porch_django.queue.codec import payloads
 from porch_django.queue.definitions import names, wrappers
 from porch_django.queue.definitions.options import Options
 from porch_django.queue.definitions.parameters import BY_POSITION, Parameters, listed
-from porch_django.queue.schedules.cron import Cron
+from porch_django.queue.schedules import timing
 from porch_django.support import clock
 
 _SCOPE = "scope"  # In a key, the tenant, unless a parameter has this name.
@@ -37,7 +37,7 @@ class Definition:
         self.is_async = bool(iscoroutinefunction(function))
         self.timeout = clock.seconds(options.timeout, "timeout") if options.timeout else None
         self.limited = bool(options.concurrency or options.rate)
-        self.cron = None if options.cron is None else Cron.parse(options.cron, options.tz)
+        self.timing = timing.parse(options.cron, options.every, options.tz)
 
         self.parameters = Parameters(function)
         self._keyed: set[str] = set()  # The parameters that key templates name.
@@ -56,13 +56,13 @@ class Definition:
             raise TypeError("calling a generator runs none of its code. Remove the yield.")
         if self.is_async and self.options.atomic:
             raise TypeError("atomic=True needs a sync handler, as Django's transactions do.")
-        if self.cron and required:
-            raise TypeError(f"cron passes no arguments. Give {listed(required)} a default.")
+        if self.timing and required:
+            raise TypeError(f"a tick passes no arguments. Give {listed(required)} a default.")
         if self.options.on_failure is not None:
             self._check_on_failure()
         if isinstance(self.options.unique, str):
             self._check_template(self.options.unique)
-            if self.cron:
+            if self.timing:
                 self._check_key_of_tick()
         for limit in (self.options.concurrency, self.options.rate):
             if limit and limit.key is not None:
@@ -100,7 +100,7 @@ class Definition:
             self.unique_key("{}")
         except (KeyError, TypeError, ValueError) as error:
             raise ValueError(
-                f"cron passes no arguments, and the defaults don't fit the key "
+                f"a tick passes no arguments, and the defaults don't fit the key "
                 f"{self.options.unique!r} ({error}). Change the key or the defaults."
             ) from None
 

@@ -82,6 +82,7 @@ class OptionValues(TypedDict, total=False):
     concurrency: Concurrency | None
     rate: Rate | None
     cron: str | None
+    every: Duration | None
     tz: str | ZoneInfo | None
 
 
@@ -104,6 +105,7 @@ class Options:
     concurrency: Concurrency | None = None
     rate: Rate | None = None
     cron: str | None = None
+    every: Duration | None = None
     tz: str | ZoneInfo | None = None
 
     def __post_init__(self) -> None:
@@ -135,5 +137,3 @@ class Options:
                 raise TypeError(f"{name} must be {example}, not {value!r}.")
         if self.unique and self.keep:
             raise ValueError("unique and keep don't go together: a merged duplicate has no result.")
-        if self.tz and self.cron is None:
-            raise ValueError("tz has no effect without cron. Add cron, or remove tz.")

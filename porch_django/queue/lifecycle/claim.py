@@ -82,6 +82,7 @@ class Dispatcher:
         self._last_queue = ""
         self._admissions: dict[Lane, limits.Admission] = {}
         self._unknown: set[str] = set()
+        self.next_tick: int | None = None  # Of any schedule, as of the last poll.
         self.moved = 0  # Jobs claimed, or held by a limit, since the last poll.
         self.met_limit = False  # Whether any of those has a limit.
         self.held_back = False  # Whether a limit held any, and so may need a review soon.
@@ -95,6 +96,7 @@ class Dispatcher:
         survey = db.survey()
         if moved := _promote_due(db, survey):
             survey = db.survey()
+        self.next_tick = survey.next_tick
         self._lanes, self.moved, self.met_limit, self.held_back = {}, 0, False, False
         for queue, kind in survey.lanes:
             if self._serves(queue) and (definition := self._find(kind)):

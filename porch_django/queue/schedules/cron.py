@@ -1,6 +1,8 @@
 """Cron expressions: reading one, and finding its next tick."""
 
+import functools
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
@@ -19,6 +21,9 @@ _NICKNAMES = {
     "@yearly": "0 0 1 1 *",
     "@annually": "0 0 1 1 *",
 }
+_RANGES = (range(60), range(24), range(1, 32), range(1, 13), range(7))
+# Before the weekday of a stored line that restricts the day too: both must match.
+_BOTH = "+"
 _RUN_UP_MS = 3 * 3600 * 1000
 # Cron numbers Sunday both 0 and 7, and a range that ends on it needs the 7.
 _TO_SUNDAY = re.compile(r"\b([1-6]|mon|tue|wed|thu|fri|sat)-(?:0|sun)\b", re.IGNORECASE)
@@ -39,9 +44,44 @@ class Cron:
                 f"or one of {', '.join(_NICKNAMES)}."
             )
         fields[4] = _TO_SUNDAY.sub(r"\1-7", fields[4])
-        cron = cls(" ".join(fields), _zone_name(str(tz or settings.TIME_ZONE).strip()))
         try:
             cron_fields.check(fields)
+        except ValueError as error:
+            raise ValueError(f"cron={text!r} is not valid: {error}.") from None
+        return cls._tried(" ".join(fields), tz, text)
+
+    @classmethod
+    def of(
+        cls,
+        minutes: Iterable[int],
+        hours: Iterable[int],
+        days: Iterable[int],
+        months: Iterable[int],
+        weekdays: Iterable[int],
+        tz: str | ZoneInfo | None = None,
+    ) -> "Cron":
+        """Ticks when all five match, the day and the weekday too. Sunday is 0."""
+        given = map(set, (minutes, hours, days, months, weekdays))
+        fields = [
+            "*" if values == set(whole) else ",".join(map(str, sorted(values)))
+            for values, whole in zip(given, _RANGES, strict=True)
+        ]
+        if "*" not in (fields[2], fields[4]):
+            fields[4] = _BOTH + fields[4]
+        return cls._tried(" ".join(fields), tz, " ".join(fields))
+
+    @staticmethod
+    @functools.lru_cache(1024)
+    def read(expression: str, tz: str) -> "Cron":
+        """A stored line, whether `parse` or `of` made it."""
+        if _BOTH in expression:
+            return Cron._tried(expression, tz, expression)
+        return Cron.parse(expression, tz)
+
+    @classmethod
+    def _tried(cls, expression: str, tz: str | ZoneInfo | None, text: str) -> "Cron":
+        cron = cls(expression, _zone_name(str(tz or settings.TIME_ZONE).strip()))
+        try:
             cron.tick_after(0)
         except (CronSimError, ValueError) as error:
             raise ValueError(f"cron={text!r} is not valid: {error}.") from None
@@ -53,8 +93,13 @@ class Cron:
         # Started inside an hour that the clocks repeat, cronsim can skip a tick or go back to
         # one. A run-up from before any such hour always gives the same series.
         start = clock.to_datetime(stamp - _RUN_UP_MS).astimezone(ZoneInfo(self.tz))
-        ticks = map(clock.to_stamp, CronSim(self.expression, start))
-        return next(tick for tick in ticks if tick > stamp)
+        head, both, weekdays = self.expression.partition(f" {_BOTH}")
+        series = CronSim(f"{head} {weekdays}", start)
+        series.day_and |= bool(both)
+        return next(tick for tick in map(clock.to_stamp, series) if tick > stamp)
+
+    def tick_following(self, tick: int, now: int) -> int:
+        return self.tick_after(now)
 
 
 def _zone_name(typed: str) -> str:

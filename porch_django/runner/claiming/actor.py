@@ -143,7 +143,7 @@ class Actor:
 
     def _fire_schedules(self, db: Dialect, now: int) -> int | None:
         try:
-            return self._scheduler.fire(db, now)
+            return self._scheduler.fire(db, now, self._dispatcher.next_tick)
         except Exception as error:
             self._control.pass_over(error, "read the schedules")
             return None

@@ -134,7 +134,7 @@ def test_a_bad_queue_name_gets_a_message(admin_client, action):
 
 def test_a_schedule_can_be_run_now(admin_client):
     job("nightly", cron="@daily")(lambda: None)
-    Schedule.objects.create(kind="nightly", cron="0 0 * * *", tz="UTC", next_at=5)
+    Schedule.objects.create(name="nightly", kind="nightly", cron="0 0 * * *", tz="UTC", next_at=5)
     admin_client.post(SCHEDULES, {"run_now": "nightly"})
     assert Schedule.objects.values_list("last_job_id", "next_at").get() == (Job.objects.get().pk, 5)
     assert LogEntry.objects.get().object_repr == "nightly"
@@ -148,7 +148,7 @@ def attempts(db):
     job("nightly", cron="@daily")(lambda: None)
     jobs = rows.one_of_each()
     KeptResult.objects.create(id=jobs["failed"].pk, priority=0, attempts=0, **TIMES)
-    Schedule.objects.create(id=jobs["failed"].pk, kind="nightly", next_at=5)
+    Schedule.objects.create(id=jobs["failed"].pk, name="nightly", kind="nightly", next_at=5)
     sure = {
         "asked": job_actions.sign_listing(actions.listing(Job.objects.all(), actions.IDLE)),
         "post": "yes",

@@ -7,7 +7,7 @@ from porch_django.db import dialects
 from porch_django.jobs import job
 from porch_django.models import Job, Schedule
 from porch_django.queue.definitions import registry
-from porch_django.queue.schedules import scheduler
+from porch_django.queue.schedules import actions, scheduler
 from porch_django.queue.schedules.cron import Cron
 from porch_django.support import clock
 from porch_django.testing import drain
@@ -190,7 +190,7 @@ class TestTicks:
 
     def test_run_now_leaves_the_next_tick(self):
         first = fire()
-        ref = scheduler.run_now("report")
+        ref = actions.run_now("", "report")
         assert Schedule.objects.values_list("last_job_id", "next_at").get() == (ref.id, first)
 
     def test_drain_fires_none(self):

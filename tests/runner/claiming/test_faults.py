@@ -68,7 +68,7 @@ def test_a_queue_that_cannot_be_claimed_from_holds_up_no_other(start_runner, cap
 
 
 def test_schedules_that_cannot_be_read_stop_no_job(start_runner, monkeypatch, caplog):
-    monkeypatch.setattr(Scheduler, "fire", lambda self, db, now: db.rows("SELECT * FROM missing"))
+    monkeypatch.setattr(Scheduler, "fire", lambda self, db, *_: db.rows("SELECT * FROM missing"))
     job("mail")(lambda: None).enqueue()
     start_runner()
     settled()
