@@ -77,9 +77,6 @@ class Worker:
         """Of the process that has the most. Under a supervisor, that is the one that runs jobs."""
         return max(_megabytes(pid, field) for pid in self._pids)
 
-    def total_megabytes(self, field: str) -> float:
-        return sum(_megabytes(pid, field) for pid in self._pids)
-
     @cached_property
     def _pids(self) -> list[int]:
         return _family(self._process.pid)

@@ -118,7 +118,8 @@ def test_reload_fails_no_async_job(site, edited_app):
 def test_an_exit_with_no_stop_fails_no_async_job(site, async_jobs):
     code = (
         "from porch_django.runner import Runner; from tests.faults.app.journal import wait_at; "
-        "Runner().start(); wait_at('exit')"
+        "Runner().start(); wait_at('exit'); "
+        "import threading; threading.Timer(0.5, bool).start()"  # The exit waits for it.
     )
     program = site.manage("shell", "-v0", "-c", code, ASYNC_JOBS=async_jobs)
 
