@@ -13,7 +13,7 @@ from porch_django.cache.checks import check_per_process_use
 from porch_django.db import dialects
 from porch_django.db.mysql import MySQL
 from porch_django.queue import middleware
-from porch_django.support import internals
+from porch_django.support import internals, tenants
 from porch_django.support.threads import in_thread
 
 _SQLITE_OPTIONS = (
@@ -27,7 +27,7 @@ checks.register(check_per_process_use, "porch", checks.Tags.caches)
 
 @checks.register("porch")
 def check_all(**kwargs: Any) -> list[checks.CheckMessage]:
-    return [*_settings(), *_middleware(), *_routing(), *_database()]
+    return [*_settings(), *_middleware(), *_routing(), *_tenants(), *_database()]
 
 
 # With no other tag, so that only `migrate` and `check --database` run it.
@@ -71,6 +71,17 @@ def _routing() -> Iterator[checks.CheckMessage]:
             "commit together only with writes on that database.",
             hint="Keep porch beside the data that its jobs are about, or silence this check.",
             id="porch.W001",
+        )
+
+
+def _tenants() -> Iterator[checks.CheckMessage]:
+    if tenants.in_use() and (tenants.is_per_tenant("porch") or not tenants.is_shared("porch")):
+        yield checks.Error(
+            "With django-tenants, porch's tables must be in the public schema and in no other. "
+            "No runner reads a tenant's copy.",
+            hint='List "porch_django" in SHARED_APPS, and not in TENANT_APPS. Drop any wf_* tables '
+            "from the tenants' schemas.",
+            id="porch.E008",
         )
 
 

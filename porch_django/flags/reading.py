@@ -12,6 +12,7 @@ from porch_django.flags.snapshot import drafts, store
 from porch_django.flags.snapshot.drafts import pending
 from porch_django.models.flag_actor import actor_types, check_actor
 from porch_django.models.flag_state import FlagState, clean_name, clean_switch
+from porch_django.support import tenants
 from porch_django.support.threads import in_thread
 
 
@@ -59,7 +60,7 @@ def decide(name: str, actor: object, default: bool | None) -> Verdict:
         return judge(name, rule, actor, default)
     except SynchronousOnlyOperation:
         # A lazy `request.user`, or a segment, needs the database from inside an event loop.
-        return in_thread(lambda: judge(name, rule, actor, default)).result()
+        return in_thread(tenants.carry(lambda: judge(name, rule, actor, default))).result()
 
 
 async def adecide(name: str, actor: object, default: bool | None) -> Verdict:

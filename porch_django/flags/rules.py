@@ -8,6 +8,7 @@ from hashlib import sha256
 from porch_django.flags import registry, segments
 from porch_django.models.flag_actor import ListedObject, identify, model_of, user_model
 from porch_django.models.flag_state import FlagState
+from porch_django.support import tenants
 
 _first_eight_bytes = struct.Struct(">Q").unpack_from
 
@@ -56,7 +57,10 @@ class Rule:
         self.segments = state.segments
         self._name = name
         self._ids = {entry for entry in state.actors if isinstance(entry, str)}
-        self._objects = {(e.model, e.id) for e in state.actors if isinstance(e, ListedObject)}
+        self._objects: dict[tuple[str, str], set[str]] = {}  # To the schemas of each.
+        for entry in state.actors:
+            if isinstance(entry, ListedObject):
+                self._objects.setdefault((entry.model, entry.id), set()).add(entry.schema)
         self._buckets = int((state.percent or 0) * 100)
 
     def judge(self, given: object) -> Verdict:
@@ -65,10 +69,11 @@ class Rule:
         actor, key = identify(given)
         if not key:
             return _NO_ACTOR
+        if key in self._ids:
+            return _LISTED
         # A bare id that is checked is taken for a user's.
-        if key in self._ids or (
-            self._objects and (model_of(actor) or user_model(), key) in self._objects
-        ):
+        schemas = self._objects and self._objects.get((model_of(actor) or user_model(), key))
+        if schemas and ("" in schemas or tenants.current_schema() in schemas):
             return _LISTED
         if self._buckets and bucket(self._name, key) < self._buckets:
             return _WITHIN_PERCENT

@@ -7,7 +7,7 @@ from django.core.exceptions import SynchronousOnlyOperation
 
 from porch_django.flags import registry
 from porch_django.flags.savepoints import Savepoints
-from porch_django.support import logs
+from porch_django.support import logs, tenants
 
 logger = logs.SafeLogger(__name__)
 
@@ -19,6 +19,8 @@ def matches(name: str, actor: object) -> bool:
     if test is None:
         _log_once(name, "is not registered")
         return False
+    if tenants.in_use() and tenants.in_event_loop():
+        raise SynchronousOnlyOperation  # Here, even `connection.tenant` would say public.
     savepoints = Savepoints()
     try:
         with savepoints.watching():

@@ -11,7 +11,7 @@ from django.conf import settings
 from django.db.models import Model, QuerySet
 from django.utils.functional import LazyObject
 
-from porch_django.support import lists
+from porch_django.support import lists, tenants
 
 MAX_ACTOR_ID = 190
 
@@ -30,9 +30,10 @@ class ListedObject:
 
     model: str
     id: str
+    schema: str = ""  # Where each of django-tenants' tenants has its own rows: whose it is.
 
     def __str__(self) -> str:
-        return f"{self.model}:{self.id}"
+        return f"{self.model}:{self.id}" + (self.schema and f"@{self.schema}")
 
 
 Listed = ListedObject | str  # Text is a bare id, which matches any actor that has it.
@@ -109,12 +110,25 @@ def clean_entry(given: object) -> Listed:
             f"of 1 to {MAX_ACTOR_ID} printable characters with no space, comma or semicolon."
         )
     model = model_of(actor)
-    return ListedObject(model, key) if model else key
+    return ListedObject(model, key, _schema_of(model)) if model else key
+
+
+def _schema_of(model: str) -> str:
+    app_label = model.rpartition(".")[0]
+    if not (tenants.in_use() and tenants.is_per_tenant(app_label)):
+        return ""
+    schema = tenants.current_schema()
+    if schema == tenants.public_schema() and not tenants.is_shared(app_label):
+        raise ValueError(f"Each tenant has its own {model} rows. List one while in its schema.")
+    return schema
 
 
 def to_json(entry: Listed) -> Any:
+    if isinstance(entry, str):
+        return entry
     # Not "auth.user:7", which is a valid bare id.
-    return entry if isinstance(entry, str) else {"model": entry.model, "id": entry.id}
+    stored = {"model": entry.model, "id": entry.id}
+    return {**stored, "schema": entry.schema} if entry.schema else stored
 
 
 def from_json(stored: Any) -> Listed:
@@ -122,6 +136,6 @@ def from_json(stored: Any) -> Listed:
 
 
 def _stored_object(stored: Any) -> ListedObject | None:
-    if type(stored) is dict and stored.keys() == {"model", "id"}:
-        return ListedObject(str(stored["model"]), str(stored["id"]))
+    if type(stored) is dict and stored.keys() - {"schema"} == {"model", "id"}:
+        return ListedObject(str(stored["model"]), str(stored["id"]), str(stored.get("schema", "")))
     return None

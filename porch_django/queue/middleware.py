@@ -11,15 +11,31 @@ from django.utils.module_loading import import_string
 
 from porch_django import conf
 from porch_django.queue.codec import payloads
+from porch_django.support import tenants
 
 MAX_META_BYTES = 8 * 1024
 # Keys of `meta` that start with this tie a job to the one call that enqueued it.
 _TRACE_PREFIX = "trace"
 
 
+class _TenantScope:
+    """Under django-tenants, the scope is the schema. It goes last, to have the last word."""
+
+    def enqueue(self, kind: str, meta: dict[str, Any]) -> None:
+        schema = tenants.current_schema()
+        if meta.get("scope") not in (None, schema):
+            raise ImproperlyConfigured(
+                f"A job middleware set meta['scope'] to {meta['scope']!r}. With django-tenants "
+                f"the scope is the schema, here {schema!r}. Have it use another key."
+            )
+        if schema != tenants.public_schema():
+            meta["scope"] = schema
+
+
 @functools.cache
 def _instances() -> tuple[object, ...]:
-    return tuple(map(_build, conf.get().job_middleware))
+    listed = tuple(map(_build, conf.get().job_middleware))
+    return (*listed, _TenantScope()) if tenants.in_use() else listed
 
 
 def _build(path: str) -> object:

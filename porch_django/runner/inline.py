@@ -13,7 +13,7 @@ from porch_django.queue.lifecycle import finish
 from porch_django.queue.lifecycle.claim import Capacity, Dispatcher
 from porch_django.runner.execution import contexts
 from porch_django.runner.execution.executor import Executor
-from porch_django.support import clock
+from porch_django.support import clock, tenants
 
 
 def run_due(until: int | None, max_jobs: int) -> Generator[Outcome, None, None]:
@@ -42,7 +42,8 @@ def run_due(until: int | None, max_jobs: int) -> Generator[Outcome, None, None]:
 def _run_one(db: Dialect, dispatcher: Dispatcher) -> Outcome | None:
     while dispatcher.has_lanes:
         for claim in dispatcher.claim(db, Capacity(jobs=1)):
-            outcome = _execute(db, claim)
+            with tenants.restored():
+                outcome = _execute(db, claim)
             finish.record(db, [outcome])
             return outcome
     return None

@@ -3,12 +3,14 @@
 from django.apps import apps
 from django.conf import settings
 
-from porch_django.support import internals
+from porch_django.support import internals, tenants
 
 
 def adapt() -> None:
     """Call it while models are being imported, before any app's `ready()`."""
     _avoid_query_caches()
+    if tenants.in_use():
+        tenants.watch()
     if apps.is_installed("django_extensions"):
         # Theirs would run no job of porch's, and exit 0. porch's passes their arguments on.
         internals.take_command("runjobs", from_app="django_extensions", for_app="porch_django")

@@ -7,8 +7,8 @@ while it has run nothing except the ORM's own statements, with no error. Any oth
 import re
 import sys
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from typing import Any
 from weakref import WeakValueDictionary
@@ -18,7 +18,7 @@ from django.db import DataError, IntegrityError, connections
 from porch_django.db import dialects
 from porch_django.runner.connections import sqlite_file, strays
 from porch_django.runner.connections.control import Outage, close_quietly, unpooled_connection
-from porch_django.support import internals
+from porch_django.support import internals, tenants
 from porch_django.support.internals.workers import WrapperState, is_orm_module
 
 # A server may drop a connection at any time. A check this often costs a busy thread under 1%.
@@ -27,6 +27,7 @@ _TRUSTED_SECONDS = 0.02
 _MAX_AGE_SECONDS = 300
 # The ORM can call any function, and these leave something in the session.
 _SESSION_FUNCTION = re.compile(r"set_config|advisory_lock|get_lock|:=")
+_UNKNOWN = object()
 
 
 class _Connection:
@@ -39,6 +40,7 @@ class _Connection:
         self._used = False  # By the current job.
         self._raw = False  # It may have run SQL that the ORM didn't write.
         self._failed = False
+        self._schema_changed = False  # The session has yet to hear of it.
         self._checked_at = self._expires = 0.0
         self._outage_errors = 0
         self._connect = wrapper.ensure_connection
@@ -51,6 +53,8 @@ class _Connection:
         self._state = WrapperState(wrapper)
 
     def _ensure_connection(self) -> None:
+        # Taken first, since connecting calls this method again.
+        schema_changed, self._schema_changed = self._schema_changed, False
         if not self._used:
             self._used = True
             self._check()
@@ -60,7 +64,18 @@ class _Connection:
             self._raw = False  # What `connection_created` receivers ran is part of opening it.
             self._checked_at = time.monotonic()
             self._expires = self._checked_at + _MAX_AGE_SECONDS
+        if schema_changed:
+            # django-tenants sets the search path as it makes a cursor. Have that happen outside any
+            # transaction, or a rollback, or use of the driver, would find the last tenant's.
+            self.wrapper.cursor().close()
         self._note_caller()
+
+    @contextmanager
+    def changing_tenant(self) -> Iterator[None]:
+        """The job's own tenant is no state of the job's: any thread can be given it."""
+        with self._state.accepting_changes():
+            yield
+        self._schema_changed = hasattr(self.wrapper, "set_tenant")
 
     def _check(self) -> None:
         """At a job's first use, and not at its start: it may have waited for minutes since."""
@@ -156,6 +171,20 @@ class WorkerConnections:
         self._outage = outage
         self._own = [_Connection(alias, outage) for alias in connections]
         self._strays = strays.opened_here()
+        self._tenant: tenants.Tenant = None
+
+    def activate(self, tenant: tenants.Tenant) -> None:
+        """Be in this tenant's schema until the next call, whatever `tidy` replaces."""
+        if tenant is not self._tenant:
+            self._apply(tenant)
+
+    def _apply(self, tenant: tenants.Tenant) -> None:
+        self._tenant = _UNKNOWN  # If the project's hook raises, the next job must not skip this.
+        with ExitStack() as stack:
+            for own in self._own:  # That hook may pass the tenant on to a replica.
+                stack.enter_context(own.changing_tenant())
+            tenants.activate(tenant)
+        self._tenant = tenant
 
     def hold_state(self) -> bool:
         """Whether the job's next query must come to this thread, to find things as it left them."""
@@ -163,11 +192,14 @@ class WorkerConnections:
 
     def tidy(self) -> bool:
         """After the app's code. Says whether it left a transaction open, which is rolled back."""
-        left_open = False
+        left_open = replaced = False
         for n, own in enumerate(self._own):
             if not own.pass_on():
                 left_open |= own.close()
                 self._own[n] = _Connection(own.wrapper.alias, self._outage)
+                replaced = True
+        if replaced and self._tenant not in (None, _UNKNOWN):
+            self._apply(self._tenant)
         if self._has_strays():
             left_open |= strays.close_installed(self._strays)
         return left_open

@@ -15,7 +15,7 @@ from django.db import connections
 
 from porch_django.queue.attempts import current_attempt
 from porch_django.runner.connections.control import close_quietly
-from porch_django.support import logs, thread_groups
+from porch_django.support import logs, tenants, thread_groups
 from porch_django.support.internals.workers import async_to_sync_on, forget_running_loop
 from porch_django.support.threads import at_fork
 
@@ -39,7 +39,7 @@ class _DefaultExecutor(ThreadPoolExecutor):
                     close_quietly(connection)
                     del connections[connection.alias]
 
-        return super().submit(call)
+        return super().submit(tenants.carry(call))
 
 
 class EventLoop:

@@ -21,10 +21,10 @@ from porch_django.queue.claims import Claim, Ending, Outcome
 from porch_django.queue.codec import payloads
 from porch_django.queue.lifecycle import finish
 from porch_django.runner.connections.write_lock import WriteLockBusy, WriteLockHolder
-from porch_django.runner.execution import atomic, handler_calls, interruptions
+from porch_django.runner.execution import atomic, handler_calls, interruptions, tenancy
 from porch_django.runner.execution.sync_threads import Borrower
 from porch_django.runner.execution.wrapping import Wrapping
-from porch_django.support import internals, logs
+from porch_django.support import internals, logs, tenants
 
 logger = logs.SafeLogger(__name__)
 masked_logs.install()
@@ -50,9 +50,11 @@ class Executor:
         self._tidy = tidy
         self._write_lock = write_lock or WriteLockHolder(None)
 
-    def run(self) -> Outcome:
+    def run(self, activate: tenancy.Activate = tenants.activate) -> Outcome:
         """On a worker's thread, or `drain()`'s. Call it in a context of the job's own."""
         current_attempt.set(self._attempt)
+        if tenants.in_use() and not self._enter_tenant(activate):
+            return self._outcome
         if self._attempt.claim.cancelled:
             return self._skip()
         self._announce_start()
@@ -78,6 +80,8 @@ class Executor:
 
     async def arun(self, borrower: Borrower) -> Outcome:
         """The same steps on the event loop. Those that may block go to a borrowed thread."""
+        if tenants.in_use() and not await sync_to_async(self._enter_tenant)(borrower.activate):
+            return self._outcome
         if self._attempt.claim.cancelled:
             return await sync_to_async(self._skip)()
         if internals.has_receivers(signals.job_started):
@@ -115,6 +119,14 @@ class Executor:
         return self._outcome
 
     # Up to the handler's return
+
+    def _enter_tenant(self, activate: tenancy.Activate) -> bool:
+        try:
+            tenancy.enter(self._attempt, activate)
+        except BaseException as error:
+            self._settle_error(error)
+            return False
+        return True
 
     def _announce_start(self) -> None:
         if internals.has_receivers(signals.job_started):

@@ -1,11 +1,23 @@
 """Calling a handler, so that it ends as it would in a program of its own."""
 
 import asyncio
-from typing import Any
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeVar
 
 from porch_django.queue.attempts import Attempt, GiveUp, RetryAfter, Snooze
 from porch_django.runner.execution import event_loop, forks
+from porch_django.support import tenants
 from porch_django.support.internals.workers import OwnSyncThread, forget_running_loop
+
+T = TypeVar("T")
+
+
+class _TenantThread(ThreadPoolExecutor):
+    """For the ORM calls under a sync handler's `asyncio.run()`, which would start in public."""
+
+    def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
+        return super().submit(tenants.carry(fn), *args, **kwargs)
 
 
 def call(attempt: Attempt, arguments: dict[str, Any]) -> Any:
@@ -19,7 +31,7 @@ def call(attempt: Attempt, arguments: dict[str, Any]) -> Any:
 
 def _call_sync(attempt: Attempt, arguments: dict[str, Any]) -> Any:
     try:
-        with OwnSyncThread():
+        with OwnSyncThread(executor=_TenantThread(1) if tenants.in_use() else None):
             return forks.call(attempt.claim.definition.call, arguments)
     except BaseException as error:
         return _end(attempt, arguments, error)
@@ -41,6 +53,7 @@ async def acall(attempt: Attempt, arguments: dict[str, Any]) -> Any:
         attempt.interrupt()
     timer = loop.call_later(timeout, stop) if (timeout := attempt.claim.timeout) else None
     try:
+        tenants.activate(tenants.current())  # For code that reads `connection.tenant` on the loop.
         return await definition.call(**arguments)
     except BaseException as error:
         return _end(attempt, arguments, error)

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from porch_django.runner.connections.control import Outage
 from porch_django.runner.connections.workers import WorkerConnections
-from porch_django.support import thread_groups
+from porch_django.support import tenants, thread_groups
 from porch_django.support.internals.workers import forget_running_loop
 
 T = TypeVar("T")
@@ -48,6 +48,7 @@ class Borrower(Executor):
         self._calls: queue.SimpleQueue[tuple[Future[Any], Callable[[], Any]]] = queue.SimpleQueue()
         self._lock = threading.Lock()
         self._connections: WorkerConnections | None = None
+        self._tenant: tenants.Tenant = None
         self.active = False  # It has a thread, or waits for one.
         self._running_on: int | None = None  # The thread, during a call.
 
@@ -74,6 +75,12 @@ class Borrower(Executor):
         assert self._connections
         return self._connections.tidy()
 
+    def activate(self, tenant: tenants.Tenant) -> None:
+        """From inside a call: for this thread, and each that the job borrows later."""
+        assert self._connections
+        self._tenant = tenant
+        self._connections.activate(tenant)
+
     async def give_back(self) -> None:
         """After the job's last call, which may come from a task that outlived its handler."""
         if self.active:
@@ -89,6 +96,7 @@ class Borrower(Executor):
         answer, self._running_on = None, threading.get_ident()
         if future.set_running_or_notify_cancel():
             try:
+                connections.activate(self._tenant)
                 answer = partial(future.set_result, call())
             except BaseException as error:
                 answer = partial(future.set_exception, error)

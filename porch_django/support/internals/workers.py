@@ -22,11 +22,12 @@ def is_orm_module(name: str) -> bool:
 class WrapperState:
     """Tells whether a connection's Python side was changed, as by django-tenants' `set_schema`."""
 
-    # Django changes these as it works.
+    # The backend changes these as it works.
     _BOOKKEEPING = frozenset(
         (
             *("_named_cursor_idx", "commit_on_exit", "connection", "errors_occurred"),
             *("health_check_done", "run_commit_hooks_on_set_autocommit_on", "savepoint_state"),
+            "search_path_set_schemas",  # django-tenants' note of what it has told the server.
         )
     )
 
@@ -106,6 +107,8 @@ class OwnSyncThread(ThreadSensitiveContext):
 
     def __enter__(self) -> None:
         self._token = SyncToAsync.thread_sensitive_context.set(self)
+        if self._executor:
+            SyncToAsync.context_to_thread_executor[self] = self._executor
 
     def __exit__(self, *error: object) -> None:
         SyncToAsync.thread_sensitive_context.reset(self._token)
