@@ -104,6 +104,8 @@ class Dialect(ABC):
     by_id = by_claim = by_unique_key = by_expiry = "wf_jobs"
     for_update = "FOR UPDATE"
     skip_locked = "FOR UPDATE SKIP LOCKED"
+    # A true condition, which makes a lone statement as impatient as `writing` makes a transaction.
+    impatiently = "TRUE"
     claim_columns = ", ".join(CLAIMED)
 
     def __init__(self, connection: BaseDatabaseWrapper) -> None:

@@ -33,6 +33,9 @@ class RetryAfter(Exception):
         super().__init__(duration)
         self.seconds = clock.seconds(duration, "RetryAfter's duration")
 
+    def __str__(self) -> str:
+        return f"It asked to run again after {self.seconds:g} s."
+
 
 @stored_by_name
 class GiveUp(Exception):

@@ -61,6 +61,15 @@ class Claim(JobRow):
         return self.result_id is not None or self.definition.options.keep
 
 
+class Standing(enum.Enum):
+    """What a job's row says of a claim on it."""
+
+    HELD = enum.auto()
+    CANCELLED = enum.auto()
+    DISCARDED = enum.auto()
+    LOST = enum.auto()
+
+
 class Ending(enum.IntEnum):
     SUCCEEDED = enum.auto()
     COMMITTED = enum.auto()  # Succeeded, and its own transaction deleted the row.
@@ -68,6 +77,7 @@ class Ending(enum.IntEnum):
     IN_DOUBT = enum.auto()  # Committed if the row is gone, and otherwise failed.
     SNOOZED = enum.auto()
     UNSTARTED = enum.auto()
+    DISCARDED = enum.auto()  # It stopped because it was discarded, which is no failure.
     EXPIRED = enum.auto()
     LOST = enum.auto()  # The claim no longer held, so there is nothing to write.
 
@@ -91,6 +101,7 @@ class Outcome:
     exception: BaseException | None = None
     value: str | None = None  # The encoded return value of a job that keeps it,
     note: str | None = None  # or why there is none.
+    interrupted: bool = False  # It counts as unstarted, but its handler had begun.
 
     @classmethod
     def unstarted(cls, claim: Claim, delay: float | None = None) -> Self:

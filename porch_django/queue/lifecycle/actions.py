@@ -57,6 +57,8 @@ def discard_or_stop(jobs: QuerySet[Job], reason: str) -> int:
             running = [pk for pk in states if states[pk] == State.RUNNING]
             db.update(running, {"cancelled": True, "discard_reason": reason})
             finish.discard(db, [pk for pk in states if states[pk] != State.RUNNING], reason)
+            if running:  # A runner may have an outcome that waits for this transaction.
+                pokes.send_on_commit(db.connection)
         count += len(states)
     return count
 
@@ -64,7 +66,9 @@ def discard_or_stop(jobs: QuerySet[Job], reason: str) -> int:
 def cancel(jobs: QuerySet[Job]) -> int:
     """Ask running jobs to stop. They end as failed, and are not retried."""
     running = listing(jobs, [State.RUNNING])
-    return _apply(jobs, running, lambda db, ids: db.update(ids, {"cancelled": True}))
+    # One that has yet to start must not expire instead, which would leave no failed row.
+    changes = {"cancelled": True, "expires_at": None}
+    return _apply(jobs, running, lambda db, ids: db.update(ids, changes))
 
 
 def pause(queue: str) -> bool:

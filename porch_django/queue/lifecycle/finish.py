@@ -5,22 +5,24 @@ behalf of a claim checks the claim's token, so a runner that has lost a job can'
 
 An outcome is written as the job's thread decided and announced it. If a Cancel came too late for
 that decision, the job goes back to waiting still cancelled, and its next claim fails it unrun.
+One that is to be discarded never goes back: it goes as its claim ends.
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from django.db import DatabaseError
 from django.utils.encoding import force_str
 
-from porch_django.db.base import Dialect, Sql, chunked
+from porch_django.db.base import Dialect, Sql, chunked, listed
 from porch_django.db.expressions import id_in
 from porch_django.models import Job, State
 from porch_django.queue import failures, limits, middleware, results
-from porch_django.queue.claims import Claim, Ending, Outcome
+from porch_django.queue.claims import Claim, Ending, Outcome, Standing
 from porch_django.queue.codec import payloads
 from porch_django.queue.definitions import registry
 from porch_django.queue.failures import Failure
@@ -68,12 +70,12 @@ def log_refusal(claims: Sequence[Claim], count: int = 1) -> None:
 # The writers. Each takes outcomes that share a token, and returns how many claims still held.
 
 
-def succeed(db: Dialect, batch: Sequence[Outcome]) -> int:
+def succeed(db: Dialect, batch: Sequence[Outcome], *, impatient: bool = False) -> int:
     ids, held = [outcome.claim.id for outcome in batch], f"claim = {batch[0].claim.token:d}"
     kept = [outcome for outcome in batch if outcome.value is not None or outcome.note]
     if not kept:
-        return db.delete(ids, held)
-    with db.writing():
+        return db.delete(ids, f"{held} AND {db.impatiently}" if impatient else held)
+    with db.writing(impatient=impatient):
         results.keep(
             db,
             [
@@ -99,7 +101,7 @@ def _fail_attempts(db: Dialect, batch: Sequence[Outcome]) -> int:
 
 
 def _hand_back(db: Dialect, batch: Sequence[Outcome]) -> int:
-    """Jobs that snoozed or never started wait again, with no attempt spent."""
+    """Jobs that snoozed or never started wait again, with no attempt spent, unless discarded."""
     ids, token = [outcome.claim.id for outcome in batch], batch[0].claim.token
     with db.writing(impatient=True):
         snoozed = batch[0].ending is Ending.SNOOZED
@@ -107,7 +109,14 @@ def _hand_back(db: Dialect, batch: Sequence[Outcome]) -> int:
         if snoozed:
             _clear_suspects(db, batch)
             changes["interruptions"] = None
-        return db.update(ids, changes, f"claim = {token:d}")
+        held = f"claim = {token:d}"
+        db.update([o.claim.id for o in batch if o.interrupted], {"expires_at": None}, held)
+        count = db.update(ids, changes, f"{held} AND discard_reason IS NULL")
+        if count < len(ids):
+            for job_id in ids:
+                if (job := lock(db, job_id, token)) and job.discard_reason:
+                    count += discard(db, [job_id], job.discard_reason)
+        return count
 
 
 def _clear_suspects(db: Dialect, ran: Sequence[Outcome]) -> None:
@@ -118,17 +127,19 @@ def _clear_suspects(db: Dialect, ran: Sequence[Outcome]) -> None:
 
 def _expire(db: Dialect, batch: Sequence[Outcome]) -> int:
     with db.writing(impatient=True):
-        held = [o.claim.id for o in batch if lock(db, o.claim.id, o.claim.token)]
-        return discard(db, held, EXPIRED)
+        jobs = [lock(db, outcome.claim.id, outcome.claim.token) for outcome in batch]
+        count = discard(db, [job.pk for job in jobs if job and not job.cancelled], EXPIRED)
+        return count + (_hand_back(db, batch) if count < len(batch) else 0)
 
 
 # An atomic job has deleted its own row, and a lost claim leaves nothing to write.
-_WRITERS = {
-    Ending.SUCCEEDED: succeed,
+_WRITERS: dict[Ending, Callable[[Dialect, Sequence[Outcome]], int]] = {
+    Ending.SUCCEEDED: partial(succeed, impatient=True),
     Ending.FAILED: _fail_attempts,
     Ending.IN_DOUBT: _fail_attempts,
     Ending.SNOOZED: _hand_back,
     Ending.UNSTARTED: _hand_back,
+    Ending.DISCARDED: _hand_back,
     Ending.EXPIRED: _expire,
 }
 
@@ -139,10 +150,24 @@ def lock(db: Dialect, job_id: int, token: int | None) -> Job | None:
     return next(iter(jobs.filter(pk=job_id, claim=token)), None)
 
 
-def is_cancelled(db: Dialect, claim: Claim) -> bool | None:
-    """None if the claim no longer holds. It takes no lock."""
-    sql = f"SELECT cancelled FROM {db.by_id} WHERE id = {claim.id:d} AND claim = {claim.token:d}"
-    return next((bool(row[0]) for row in db.rows(sql)), None)
+def locked_elsewhere(db: Dialect, ids: Sequence[int]) -> set[int]:
+    """The rows that another transaction holds, found without waiting for any."""
+    locked: set[int] = set()
+    for chunk in chunked(ids):
+        among = f"id IN ({listed(chunk)})"
+        free = set(db.lock_ids(db.by_id, among))
+        locked |= {row[0] for row in db.rows(f"SELECT id FROM {db.by_id} WHERE {among}")} - free
+    return locked
+
+
+def standing(db: Dialect, claim: Claim) -> Standing:
+    """It takes no lock."""
+    held = f"id = {claim.id:d} AND claim = {claim.token:d}"
+    for cancelled, reason in db.rows(
+        f"SELECT cancelled, discard_reason FROM {db.by_id} WHERE {held}"
+    ):
+        return Standing.DISCARDED if reason else Standing.CANCELLED if cancelled else Standing.HELD
+    return Standing.LOST
 
 
 def forbid_retry(db: Dialect, claim: Claim, reason: Failure) -> str | None:
@@ -204,7 +229,8 @@ def _enqueue_on_failure(db: Dialect, job: Job, failure: Failure) -> None:
         return
     row = db.job_row(job.pk)
     try:
-        payloads.decode(row.payload), middleware.read_meta(row.meta)
+        payloads.decode(row.payload)
+        middleware.read_meta(row.meta)
     except payloads.BadPayload:
         return
     new = enqueue.with_payload(callback.template, callback.definition, force_str(row.payload))

@@ -41,7 +41,7 @@ def merge_duplicates(db: Dialect, claims: list[Claim]) -> list[Claim]:
         for key, own in groups.items():
             own = [claim for claim in own if (claim.id, claim.token) in held]
             ids = sorted([*waiting[key], *(claim.id for claim in own)])
-            if own and (survivor := _move_claim(db, own[0], ids[-1])):
+            if own and len(ids) > 1 and (survivor := _move_claim(db, own[0], ids[-1])):
                 replaced |= {**dict.fromkeys(own), own[0]: survivor}
                 merged += ids[:-1]
         finish.discard(db, merged, "A duplicate ran in its place.")
@@ -52,12 +52,13 @@ def merge_duplicates(db: Dialect, claims: list[Claim]) -> list[Claim]:
 
 
 def _lock_waiting(db: Dialect, keys: Collection[str]) -> dict[str, list[int]]:
-    """Duplicates' ids by key: those due, and retries, which would later run with old arguments."""
+    """Duplicates' ids by key: those due, and those that have run, whose arguments are old."""
     found = defaultdict(list)
     for key, job_id in db.rows(
         f"SELECT unique_key, id FROM {db.by_unique_key} "
         f"WHERE unique_key IN ({', '.join(['%s'] * len(keys))}) AND state = 'waiting' "
-        f"AND NOT cancelled AND (not_before <= {db.clock()} OR attempts > 0) "
+        f"AND (not_before <= {db.clock()} OR attempts > 0 OR started_at IS NOT NULL) "
+        "AND NOT cancelled "
         f"AND (expires_at IS NULL OR expires_at > {db.clock()}) {db.skip_locked}",
         list(keys),
     ):

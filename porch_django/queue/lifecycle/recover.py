@@ -59,7 +59,7 @@ def release(db: Dialect, runner_id: int, ids: list[int], departure: Departure) -
                 job = finish.lock(db, job_id, token) if special else None
                 if not (job and _charge(db, job, departure)):
                     plain.append(job_id)
-            changes = finish.waiting(db, departure.delay)
+            changes = finish.waiting(db, departure.delay, begun=departure.interrupts)
             if departure.interrupts and not departure.crashed:
                 changes["interruptions"] = Sql("COALESCE(interruptions, 0) + 1")
             db.update(plain, changes)

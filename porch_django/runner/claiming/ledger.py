@@ -62,8 +62,8 @@ class Ledger:
     def release_doubtful(self, db: Dialect) -> None:
         """Hand back any job that the table says is this runner's, and the ledger doesn't."""
         if time.monotonic() < self._doubt_until:
-            parked = (outcome.claim.id for outcome in self._recorder.parked)
-            self.release(db, CLEAN, keep={*self._held, *parked})
+            unwritten = [*self._recorder.pending, *self._recorder.parked]
+            self.release(db, CLEAN, keep={*self._held, *(one.claim.id for one in unwritten)})
 
     def release(self, db: Dialect, departure: Departure, keep: Container[int] = ()) -> bool:
         """End this runner's claims but for `keep`, and say whether all of them were."""

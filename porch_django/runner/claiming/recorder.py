@@ -26,13 +26,15 @@ class Recorder:
         self.parked: list[Outcome] = []  # No form of these can be written. Their claims stand.
         self._unpark_at = 0.0
         self._failing = False
+        self._contended = False  # The last write met a locked row, or left one out.
 
     def write(self, db: Dialect) -> list[Outcome]:
-        """Returns the outcomes that it has dealt with. After an error, the rest are `pending`."""
+        """Returns the outcomes that it has dealt with. The rest are still `pending`."""
         if self.parked and time.monotonic() >= self._unpark_at:
             self.pending, self.parked = self.pending + self.parked, []
-        if not (outcomes := self.pending):
+        if not self.pending:
             return []
+        outcomes, locked = self._without_locked(db)
         # The first error goes to the loop: most are mended by its new connection.
         splitting, self._failing = self._failing, True
         parts = list(chunked_by_size(outcomes, _size))[::-1]
@@ -47,10 +49,24 @@ class Recorder:
                     parts[-1:] = part[half:], part[:half]
                     continue
                 parts.pop()
+        except Exception as error:
+            self._contended |= db.is_busy(error)
+            raise
         finally:
-            self.pending = [outcome for part in parts for outcome in part]
-        self._failing = False
+            self.pending = [*locked, *(outcome for part in parts for outcome in part)]
+        self._failing, self._contended = False, bool(locked)
         return outcomes
+
+    def _without_locked(self, db: Dialect) -> tuple[list[Outcome], list[Outcome]]:
+        """Those to write now, and those whose row the app holds, as `discard()` does until its
+        caller commits. Waiting for that would stop the whole runner."""
+        if not self._contended:
+            return self.pending, []
+        ids = finish.locked_elsewhere(db, [outcome.claim.id for outcome in self.pending])
+        return (
+            [outcome for outcome in self.pending if outcome.claim.id not in ids],
+            [outcome for outcome in self.pending if outcome.claim.id in ids],
+        )
 
     def _try(self, db: Dialect, outcomes: list[Outcome], times: int = 1) -> Exception | None:
         """The error, if these are to blame for it. An outage is raised."""

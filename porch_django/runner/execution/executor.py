@@ -17,7 +17,7 @@ from porch_django import signals
 from porch_django.db import dialects
 from porch_django.queue import failures, masked_logs, middleware, retries
 from porch_django.queue.attempts import Attempt, CurrentJob, Snooze, current_attempt
-from porch_django.queue.claims import Claim, Ending, Outcome
+from porch_django.queue.claims import Claim, Ending, Outcome, Standing
 from porch_django.queue.codec import payloads
 from porch_django.queue.lifecycle import finish
 from porch_django.runner.connections.write_lock import WriteLockBusy, WriteLockHolder
@@ -210,7 +210,7 @@ class Executor:
             outcome.ending, outcome.delay = Ending.UNSTARTED, _UNREACHABLE_SECONDS
             logger.warning("%s will run again, with no attempt spent: %r", claim, error.__cause__)
         elif interruptions.caused(error, self._attempt):
-            outcome.ending = Ending.UNSTARTED
+            outcome.ending, outcome.interrupted = Ending.UNSTARTED, True
             message = "%s raised %s as its process was stopped, and will run again at no cost."
             logger.warning(message, claim, type(error).__name__)
         else:
@@ -220,13 +220,18 @@ class Executor:
 
     def _fail(self, error: BaseException) -> None:
         """The one place that decides whether a failure is final. The row follows it."""
-        cancelled: bool | None = self._attempt.cancelled  # Up to a second old.
+        claim = self._attempt.claim
+        standing = Standing.CANCELLED if self._attempt.cancelled else Standing.HELD  # A second old.
         with suppress(Error):
-            cancelled = finish.is_cancelled(dialects.current(), self._attempt.claim)
+            standing = finish.standing(dialects.current(), claim)
         self._tidy()
-        self._note_failure(Ending.FAILED, error, cancelled=bool(cancelled))
+        if standing is Standing.DISCARDED:
+            self._outcome.ending = Ending.DISCARDED
+            logger.info("%s was discarded, and stopped with %s.", claim, type(error).__name__)
+            return
+        self._note_failure(Ending.FAILED, error, cancelled=standing is Standing.CANCELLED)
         self._outcome.exception = error
-        if cancelled is not None:  # Or the job is another runner's, and this outcome is refused.
+        if standing is not Standing.LOST:  # Or this outcome will be refused.
             _log_failure(self._outcome)
             self._announce(signals.job_failed, exception=error, final=self._outcome.delay is None)
         self._tidy()

@@ -1,13 +1,17 @@
 """`discard`, `retry`, `expires` and `FAILED_RETENTION`."""
 
+import logging
+import threading
 from io import StringIO
 from uuid import UUID
 
 import pytest
 from asgiref.sync import async_to_sync
+from django import VERSION
 from django.core.management import CommandError, call_command
-from django.db import transaction
+from django.db import connection, transaction
 
+from porch_django import signals
 from porch_django.db import dialects
 from porch_django.jobs import (
     Concurrency,
@@ -27,9 +31,10 @@ from porch_django.queue.claims import Ending, Outcome
 from porch_django.queue.failures import Failure
 from porch_django.queue.lifecycle import actions, finish, recover
 from porch_django.queue.lifecycle.claim import Capacity, Dispatcher
+from porch_django.runner.execution import interruptions
 from porch_django.support import clock
 from porch_django.testing import drain, enqueued
-from tests.queue.helpers import claim
+from tests.queue.helpers import claim, execute
 from tests.task_backend import samples
 from tests.task_backend.api import TASKS
 from tests.waiting import wait_for
@@ -90,7 +95,10 @@ def test_retry_gives_a_failed_job_a_fresh_start_and_passes_over_a_running_one(wo
     assert not retry(ref)
 
 
-@pytest.mark.parametrize("ending", [Ending.SUCCEEDED, Ending.FAILED, Ending.SNOOZED, None])
+@pytest.mark.parametrize(
+    "ending",
+    [Ending.SUCCEEDED, Ending.FAILED, Ending.SNOOZED, Ending.UNSTARTED, Ending.EXPIRED, None],
+)
 def test_a_running_job_goes_when_it_stops_unless_it_succeeds_first(work, ending):
     ref, db = work.enqueue(), dialects.current()
     [held] = claim()
@@ -100,10 +108,59 @@ def test_a_running_job_goes_when_it_stops_unless_it_succeeds_first(work, ending)
         finish.record(db, [Outcome(held, ending, failure=Failure.of(OSError()), value="1")])
     else:
         recover.release(db, 1, [ref.id], recover.CRASH)
-    if ending is Ending.SNOOZED:
-        drain(raise_errors=False)  # Its next claim ends it, unrun.
     assert result(ref).status == ("succeeded" if ending is Ending.SUCCEEDED else "discarded")
     assert not Job.objects.exists()
+
+
+@pytest.mark.parametrize("error", ["snooze", "fail", "give up"])
+def test_a_job_that_stops_for_a_discard_is_not_reported_as_failed(
+    work, error, settings, mailoutbox, caplog
+):
+    settings.ADMINS = [("Ops", "ops@example.com")] if VERSION < (6,) else ["ops@example.com"]
+    ref, announced = work.enqueue(error), []
+    [held] = claim()
+    discard(ref)
+    signals.job_failed.connect(receiver := lambda **details: announced.append(details))
+    finish.record(dialects.current(), [execute(held)])
+    signals.job_failed.disconnect(receiver)
+    assert (result(ref).status, Job.objects.count()) == ("discarded", 0)
+    assert announced == mailoutbox == [r for r in caplog.records if r.levelno > logging.INFO] == []
+
+
+@pytest.mark.skipif(connection.vendor == "sqlite", reason="there any writer stops all others")
+@pytest.mark.parametrize("commits", [True, False])
+@pytest.mark.parametrize("ending", ["succeeds", "is kept", "fails"])
+def test_a_discard_in_a_long_transaction_holds_up_no_other_job(
+    start_runner, configure, ending, commits
+):
+    configure(POLL_INTERVAL=3600 if commits else 0.1)
+    runs, discarded = [], threading.Event()
+
+    @job("slow", keep=ending == "is kept", max_attempts=1)
+    def slow():
+        runs.append("slow")
+        assert discarded.wait(30)
+        other.enqueue()
+        if ending == "fails":
+            raise OSError
+
+    @job("other")
+    def other():
+        runs.append("other")
+        if len(runs) < 4:
+            other.using(delay=0.02).enqueue()
+
+    ref = slow.enqueue()
+    start_runner()
+    wait_for(lambda: runs)
+    with transaction.atomic():
+        discard(ref)
+        discarded.set()
+        wait_for(lambda: len(runs) == 4, 10)
+        transaction.set_rollback(not commits)
+    wait_for(lambda: not Job.objects.exclude(state="failed").exists(), 10)
+    assert runs == ["slow", "other", "other", "other"]
+    assert Job.objects.exists() == (ending == "fails" and not commits)
 
 
 def test_a_discarded_task_has_failed(settings):
@@ -163,6 +220,33 @@ def test_one_that_was_claimed_and_never_started_still_does(work):
     finish.record(dialects.current(), [Outcome.unstarted(*claim())])
     with clock.shifted(11_000):
         assert drain() == 0
+
+
+@pytest.mark.parametrize(("departure", "runs"), [(recover.CLEAN, 0), (recover.CRASH, 1)])
+def test_a_released_job_keeps_its_deadline_unless_it_may_have_begun(work, departure, runs):
+    ref = work.using(expires=10).enqueue()
+    claim()
+    recover.release(dialects.current(), 1, [ref.id], departure)
+    with clock.shifted(11_000):
+        assert drain() == runs
+
+
+def test_a_job_that_a_stop_interrupted_has_begun(work, monkeypatch):
+    monkeypatch.setattr(interruptions, "caused", lambda error, attempt: True)
+    work.using(expires=10).enqueue("fail")
+    finish.record(dialects.current(), [execute(*claim())])
+    assert Job.objects.values_list("state", "attempts", "expires_at").get() == ("waiting", 0, None)
+
+
+@pytest.mark.parametrize("ending", [Ending.UNSTARTED, Ending.EXPIRED])
+def test_a_cancelled_job_fails_though_its_deadline_passes(work, ending):
+    ref = work.using(expires=10).enqueue()
+    [held] = claim()
+    actions.cancel(Job.objects.all())
+    finish.record(dialects.current(), [Outcome(held, ending)])
+    with clock.shifted(11_000):
+        assert drain(raise_errors=False) == 2  # The second is its `on_failure`.
+    assert result(ref).status == "failed"
 
 
 def test_a_deadline_does_not_take_a_duplicate_with_it():

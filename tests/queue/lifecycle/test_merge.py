@@ -5,7 +5,8 @@ import pytest
 from porch_django.db import dialects
 from porch_django.jobs import Concurrency, current, enqueue, job
 from porch_django.models import Job
-from porch_django.queue.lifecycle import actions, merge, recover
+from porch_django.queue.claims import Ending, Outcome
+from porch_django.queue.lifecycle import actions, finish, merge, recover
 from porch_django.support import clock
 from porch_django.testing import drain, enqueued
 from tests.queue.helpers import claim
@@ -71,6 +72,15 @@ def test_a_retry_that_is_not_yet_due_does_not_undo_a_newer_run(runs):
     reprice.enqueue("a", 20)
     drain()
     assert (runs, Job.objects.count()) == ([(10, 1), (20, 1)], 0)
+
+
+def test_a_snoozed_duplicate_does_not_later_run_with_its_old_arguments(runs):
+    reprice = repricer(runs)
+    reprice.enqueue("a", 10)
+    finish.record(dialects.current(), [Outcome(*claim(), Ending.SNOOZED, delay=60)])
+    reprice.enqueue("a", 20)
+    drain()
+    assert (runs, Job.objects.count()) == ([(20, 1)], 0)
 
 
 def test_arguments_that_were_taken_over_still_count_as_the_newest(runs):

@@ -10,12 +10,13 @@ To cover a new feature, give `KINDS` a handler that uses it, `Model` its rule, a
 import itertools
 import json
 import random
+from collections import Counter
 from contextlib import nullcontext
 from dataclasses import dataclass, field, fields
 from unittest import mock
 
 from porch_django.db import dialects
-from porch_django.jobs import Concurrency, GiveUp, Snooze, job
+from porch_django.jobs import Concurrency, GiveUp, Snooze, discard, job
 from porch_django.models import Job, KeptResult, Limit
 from porch_django.queue.claims import Outcome
 from porch_django.queue.lifecycle import actions, finish, merge, recover
@@ -39,6 +40,7 @@ KINDS = {
 RAISES = {"succeed": None, "fail": OSError, "give up": GiveUp, "snooze": lambda: Snooze(DAY)}
 COLUMNS = [f.name for f in fields(model.Job) if hasattr(Job, f.name)]
 STEPS = []
+ON_FAILURE = "on-failure"  # A kind whose queue is paused, so that its rows are a record.
 
 
 def step(weight, on=lambda machine: [None]):
@@ -87,11 +89,15 @@ class Runner:
 class Machine:
     def __init__(self):
         self.db = dialects.current()
+        self.on_failure = job(ON_FAILURE, queue=ON_FAILURE)(lambda number, key: None)
+        actions.pause(ON_FAILURE)
         self.handlers = {kind: self._handler(kind, options) for kind, options in KINDS.items()}
         self.calls, self.finals = [], []
 
     def _handler(self, kind, options):
-        @job(kind, max_attempts=model.MAX_ATTEMPTS, backoff=DAY, **options)
+        shared = {"max_attempts": model.MAX_ATTEMPTS, "backoff": DAY, "on_failure": self.on_failure}
+
+        @job(kind, **shared, **options)
         def handler(number, key):
             self.calls.append(number)
             if options.get("atomic"):
@@ -157,18 +163,29 @@ class Machine:
                 break
         assert not self.model.in_state("waiting", "running")
         self.check_successes()
+        self.check_discards()
 
     # Checks
 
     def check_rows(self):
-        stored = {
-            row["id"]: {**row, "payload": json.loads(row["payload"])["number"]}
-            for row in Job.objects.values(*COLUMNS, "payload")
-        }
+        """Each job is as in the model, and `on_failure` has followed each failure once."""
+        stored, followed = {}, Counter()
+        for row in Job.objects.values(*COLUMNS, "payload", "expires_at"):
+            number, expires_at = json.loads(row.pop("payload"))["number"], row.pop("expires_at")
+            if row["kind"] == ON_FAILURE:
+                followed[number] += 1
+            else:
+                stored[row["id"]] = row, number, bool(expires_at)
         assert stored == {
-            job.id: {**{name: getattr(job, name) for name in COLUMNS}, "payload": job.number}
-            for job in self.model.jobs.values()
+            j.id: ({name: getattr(j, name) for name in COLUMNS}, j.number, j.expires_on is not None)
+            for j in self.model.jobs.values()
         }
+        assert followed == Counter(job.number for job in self.model.failed)
+
+    def check_discards(self):
+        results = KeptResult.objects.filter(status="discarded").values_list("payload", flat=True)
+        expected = [job.number for job in self.model.discarded if job.kind == "kept"]
+        assert sorted(json.loads(payload)["number"] for payload in results) == sorted(expected)
 
     def check_limit(self):
         assert sum(job.kind == "limited" for job in self.model.in_state("running")) <= LIMIT
@@ -191,9 +208,11 @@ class Machine:
     def enqueue(self, _):
         kind, key = self._choose("kind", self.kinds), self._choose("key", "aab")
         days, number = self._choose("days", [0, 0, 0, 1, 2]), next(self.numbers)
-        ref = self.handlers[kind].using(delay=days * DAY).enqueue(number, key)
+        expires = self._choose("expires", [None, None, 1, 2])
+        handler = self.handlers[kind].using(delay=days * DAY, expires=expires and expires * DAY)
+        ref = handler.enqueue(number, key)
         unique = f"{kind} {key}" if "unique" in KINDS[kind] else None
-        self.model.enqueue(ref.id, kind, number, unique, days)
+        self.model.enqueue(ref.id, kind, number, unique, days, expires)
         self.trace[-1] += f" -> #{ref.id}"
 
     @step(2)
@@ -303,6 +322,11 @@ class Machine:
     @step(1, on=jobs("waiting", "running", "failed"))
     def act_on_any_job(self, job):
         self._act(self._choose("action", ["cancel", "retry", "run_now", "discard"]), job)
+
+    @step(0.7, on=jobs("waiting", "running", "failed"))
+    def discard_from_code(self, job):
+        assert discard(job.id)
+        self.model.discard_from_code(job)
 
     def _act(self, name, job):
         changed = getattr(actions, name)(Job.objects.filter(pk=job.id))

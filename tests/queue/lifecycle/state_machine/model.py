@@ -20,6 +20,9 @@ class Job:
     runner_id: int | None = None
     claim: int | None = None
     alone: bool = False
+    discard_reason: str | None = None
+    expires_on: int | None = None  # None once it may have begun.
+    was_claimed: bool = False
 
 
 @dataclass
@@ -27,7 +30,7 @@ class Run:
     """What one run of a claim decided, for `Model.record`."""
 
     claim: Job  # The job as it was when it was claimed.
-    ending: str  # "succeeded", "retry", "final", "snoozed" or "unstarted"
+    ending: str  # "succeeded", "retry", "final", "snoozed", "unstarted" or "discarded"
 
 
 class Model:
@@ -35,6 +38,8 @@ class Model:
         self.today = 0
         self.jobs = {}
         self.succeeded = []
+        self.failed = []  # A job is here once for each time that it has failed for good.
+        self.discarded = []
 
     def in_state(self, *states):
         return [job for job in self.jobs.values() if job.state in states]
@@ -47,15 +52,22 @@ class Model:
     def is_due(self, job):
         return job.state == "waiting" and (job.due_on is None or job.due_on <= self.today)
 
+    def has_expired(self, job):
+        return job.expires_on is not None and job.expires_on <= self.today
+
     # Producers
 
-    def enqueue(self, job_id, kind, number, key, days):
-        self.jobs[job_id] = Job(job_id, kind, number, key, self.today + days if days else None)
+    def enqueue(self, job_id, kind, number, key, days, expires):
+        job = self.jobs[job_id] = Job(job_id, kind, number, key, None)
+        job.due_on = self.today + days if days else None
+        job.expires_on = expires and self.today + days + expires
 
     # Runners
 
     def poll(self):
         """The jobs that are due. They stay so even if the clock then goes back."""
+        for job in filter(self.has_expired, self.in_state("waiting")):
+            self._discard(job)
         due = [job for job in self.jobs.values() if self.is_due(job)]
         for job in due:
             job.due_on = None
@@ -64,6 +76,7 @@ class Model:
     def claim(self, job_id, runner_id, token):
         job = self.jobs[job_id]
         job.state, job.runner_id, job.claim = "running", runner_id, token
+        job.was_claimed = True
         return replace(job)
 
     def merge(self, claims):
@@ -76,10 +89,14 @@ class Model:
             ids = [claim.id for claim in own] + [
                 job.id
                 for job in self.in_state("waiting")
-                if job.key == key and not job.cancelled and (self.is_due(job) or job.attempts)
+                if job.key == key
+                and (self.is_due(job) or job.was_claimed)
+                and not (job.cancelled or self.has_expired(job))
             ]
+            if len(ids) == 1:
+                continue
             number = self.jobs[max(ids)].number
-            survivor = replace(own[0], id=max(ids), number=number)
+            survivor = replace(own[0], id=max(ids), number=number, expires_on=None)
             for job_id in ids:
                 del self.jobs[job_id]
             self.jobs[survivor.id] = replace(survivor)
@@ -95,6 +112,8 @@ class Model:
         if not claim.cancelled and handler_does in ("succeed", "snooze"):
             return Run(claim, "succeeded" if handler_does == "succeed" else "snoozed"), []
         job = self.held(claim)
+        if database_is_up and job and job.discard_reason:
+            return Run(claim, "discarded"), []
         cancelled = claim.cancelled or (database_is_up and job and job.cancelled)
         final = bool(cancelled or handler_does == "give up" or claim.attempts + 1 >= MAX_ATTEMPTS)
         known_lost = database_is_up and not job
@@ -105,10 +124,14 @@ class Model:
             return
         if job.alone and run.ending != "unstarted":
             job.crashes = job.crashes_alone = 0
+        if run.ending != "unstarted":
+            job.expires_on = None
         if run.ending in ("retry", "final") and not run.claim.cancelled:
             job.attempts += 1
         if run.ending == "succeeded":
             self.succeeded.append(self.jobs.pop(job.id))
+        elif job.discard_reason:
+            self._discard(job)
         elif run.ending == "final":
             self._fail(job)
         else:
@@ -119,7 +142,10 @@ class Model:
             if job.runner_id == runner_id:
                 job.crashes += crashed
                 job.crashes_alone += crashed and job.alone and not job.cancelled
-                if job.cancelled or job.crashes_alone == 2:
+                job.expires_on = None if crashed else job.expires_on
+                if job.discard_reason:
+                    self._discard(job)
+                elif job.cancelled or job.crashes_alone == 2:
                     self._fail(job)
                 else:
                     self._put_back(job)
@@ -131,17 +157,23 @@ class Model:
     def _fail(self, job):
         """Every way of failing for good."""
         self._put_back(job)
-        job.state, job.cancelled = "failed", False
+        job.state, job.cancelled, job.expires_on = "failed", False, None
+        self.failed.append(replace(job))
+
+    def _discard(self, job):
+        self.discarded.append(self.jobs.pop(job.id))
 
     # People. Each says whether it changed the job.
 
     def cancel(self, job):
-        job.cancelled |= job.state == "running"
-        return job.state == "running"
+        if running := job.state == "running":
+            job.cancelled, job.expires_on = True, None
+        return running
 
     def retry(self, job):
         if idle := job.state != "running":
-            self.jobs[job.id] = Job(job.id, job.kind, job.number, job.key, due_on=None)
+            job.state, job.due_on, job.cancelled = "waiting", None, False
+            job.attempts = job.crashes = job.crashes_alone = 0
         return idle
 
     def run_now(self, job):
@@ -151,5 +183,9 @@ class Model:
 
     def discard(self, job):
         if idle := job.state != "running":
-            del self.jobs[job.id]
+            self._discard(job)
         return idle
+
+    def discard_from_code(self, job):
+        if not self.discard(job):
+            job.cancelled, job.discard_reason = True, "Code discarded it."

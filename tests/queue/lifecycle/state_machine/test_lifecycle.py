@@ -63,7 +63,22 @@ def decide_again_when_recording(patch, fail=finish.fail):
     patch.setattr(finish, "fail", fail_if_cancelled)
 
 
-@pytest.mark.parametrize("fault", [merge_without_checking_claims, decide_again_when_recording])
+def skip_on_failure_after_a_cancel(patch, follow=finish._enqueue_on_failure):
+    def follow_unless_cancelled(db, job, failure):
+        if not failure.error.endswith("Cancelled"):
+            follow(db, job, failure)
+
+    patch.setattr(finish, "_enqueue_on_failure", follow_unless_cancelled)
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        merge_without_checking_claims,
+        decide_again_when_recording,
+        skip_on_failure_after_a_cancel,
+    ],
+)
 def test_the_quick_seeds_find_a_planted_fault(machine, monkeypatch, fault):
     """If a new step makes this fail, the mix has become too thin: add seeds or change weights."""
     fault(monkeypatch)
