@@ -162,10 +162,11 @@ class Actor:
         return claims
 
     def _claim(self, db: Dialect, capacity: Capacity) -> None:
+        # Well inside a lease, so that a runner that was frozen starts nothing that it has lost.
+        safe_until = time.monotonic() + conf.get().lease / 2
         dispatcher, claims = self._dispatcher, self._take_claims(db, capacity)
         self._wakeups.clear()  # The next step comes soon, and is better spent on these.
-        # Well inside a lease, so that a runner that was frozen starts nothing that it has lost.
-        start_by = time.monotonic() + min(_HAND_BACK_SECONDS, conf.get().lease / 2)
+        start_by = min(time.monotonic() + _HAND_BACK_SECONDS, safe_until)
         self._pool.submit(self._quarantine.sift(claims, start_by), start_by)
         if not dispatcher.has_lanes:
             # Polling at once would chase a busy producer job by job, but a limit can't wait.

@@ -1,11 +1,14 @@
 """One bad row or statement stops no other work, and is not taken for an outage."""
 
+import time
+
 import pytest
 from django.db import connection
 
 from porch_django.jobs import job, result
 from porch_django.models import Job
 from porch_django.queue import results
+from porch_django.queue.lifecycle.claim import Dispatcher
 from porch_django.queue.schedules.scheduler import Scheduler
 from tests.runner.helpers import last_error, refusing, settled, sql
 from tests.waiting import wait_for
@@ -99,3 +102,24 @@ def test_a_job_that_was_taken_over_is_not_started_again_while_it_runs_here(
     gate.set()
     settled()
     assert runs == [False, True]
+
+
+def test_a_job_whose_claim_took_half_a_lease_is_claimed_again_before_it_starts(
+    start_runner, configure, monkeypatch
+):
+    configure(LEASE=1)
+    tokens, ran_after, claim = [], [], Dispatcher.claim
+
+    def frozen_once(dispatcher, db, capacity):
+        thawed = time.monotonic() + 0.5
+        claims = claim(dispatcher, db, capacity)
+        tokens.extend(held.token for held in claims)
+        wait_for(lambda: len(tokens) != 1 or time.monotonic() > thawed)
+        return claims
+
+    monkeypatch.setattr(Dispatcher, "claim", frozen_once)
+    job("work")(lambda: ran_after.append(len(tokens))).enqueue()
+    start_runner()
+    settled()
+    [claims] = ran_after
+    assert claims > 1
