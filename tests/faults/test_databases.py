@@ -1,13 +1,8 @@
 """Database set-ups other than the recommended one."""
 
 import json
-import os
-import shutil
-import socket
-import tempfile
 from collections import Counter
 from importlib.util import find_spec
-from pathlib import Path
 
 import pytest
 from django.db import connection, transaction
@@ -15,7 +10,7 @@ from django.db import connection, transaction
 from porch_django.models import Heartbeat, Job, KeptResult
 from tests.app.models import Note
 from tests.faults.site import add, beating, drained, let_pass, notes, numbered, only_on
-from tests.processes import free_port
+from tests.pgbouncer import pgbouncer as start_pgbouncer
 from tests.waiting import wait_for
 
 pytestmark = pytest.mark.slow
@@ -41,28 +36,7 @@ def trade(site, producers, orders, **options):
 @pytest.fixture
 def pgbouncer(site):
     """The port of a PgBouncer in transaction mode, with fewer sessions than it has clients."""
-    program = shutil.which("pgbouncer", path=f"{os.environ['PATH']}{os.pathsep}/usr/sbin")
-    if not program:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("pgbouncer is not installed")
-    server, port = connection.settings_dict, free_port()
-    target = {"host": server["HOST"], "port": server["PORT"], "user": server["USER"]}
-    target["password"] = server["PASSWORD"]
-    with tempfile.TemporaryDirectory() as folder:
-        config = Path(folder, "pgbouncer.ini")
-        config.write_text(
-            f"[databases]\n* = {' '.join(f'{k}={v}' for k, v in target.items() if v)}\n"
-            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
-            "auth_type = any\npool_mode = transaction\ndefault_pool_size = 4\n"
-        )
-        Path(folder).chmod(0o755)
-        user = ["--user", "nobody"] if os.geteuid() == 0 else []  # It refuses to run as root.
-        site.children.start(program, *user, config)
-
-        def listening():
-            with socket.socket() as probe:
-                return probe.connect_ex(("127.0.0.1", port)) == 0
-
-        wait_for(listening)
+    with start_pgbouncer(site.children, sessions=4) as port:
         yield port
 
 
