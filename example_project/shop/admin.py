@@ -9,7 +9,10 @@ admin.site.register(DailyReport, list_display=["day", "orders", "revenue"])
 
 @admin.register(Order)
 class OrderAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
-    list_display = ["__str__", "product", "quantity", "total", "placed_at", "receipt", "shipment"]
+    list_display = [
+        *("__str__", "product", "quantity", "total", "placed_at"),
+        *("receipt", "shipment", "shipping_problem"),
+    ]
     list_select_related = ["product", "receipt", "shipment"]
 
     def has_add_permission(self, request: HttpRequest) -> bool:

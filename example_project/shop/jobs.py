@@ -1,14 +1,14 @@
 import logging
 from datetime import timedelta
 
-from django.db import transaction
+from django.db import OperationalError, transaction
 from django.db.models import Count, Sum
 from django.utils import timezone
 
 from example_project.shop import carrier
 from example_project.shop.models import DailyReport, Order, Receipt, Shipment
 from example_project.shop.tasks import email_receipt
-from porch_django.jobs import GiveUp, Rate, job
+from porch_django.jobs import GiveUp, Rate, current, job
 
 logger = logging.getLogger(__name__)
 
@@ -24,7 +24,21 @@ def confirm(order_id: int) -> None:
     transaction.on_commit(lambda: logger.info("Confirmed order %d: receipt %s.", order_id, receipt))
 
 
-@job("book_shipment", queue="carrier", rate=Rate(2, per=1), timeout=30)
+@job("shipment_failed")
+def shipment_failed(order_id: int) -> None:
+    """Follows a booking that has failed for good, even one whose process kept dying."""
+    unshipped = Order.objects.filter(pk=order_id, shipment=None)
+    unshipped.update(shipping_problem=str(current().cause))
+
+
+@job(
+    "book_shipment",
+    queue="carrier",
+    rate=Rate(2, per=1),
+    timeout=30,
+    retry_on=(ConnectionError, TimeoutError, OperationalError),  # A refusal would only be repeated.
+    on_failure=shipment_failed,
+)
 def book_shipment(order_id: int) -> None:
     """The carrier allows two calls a second, however many runners we have.
 
@@ -35,6 +49,7 @@ def book_shipment(order_id: int) -> None:
         raise GiveUp(f"{order.product} has no weight. Enter one under Products, then retry.")
     code = carrier.book(idempotency_key=order.reference, grams=order.product.grams * order.quantity)
     Shipment.objects.get_or_create(order=order, defaults={"tracking_code": code})
+    Order.objects.filter(pk=order_id).exclude(shipping_problem="").update(shipping_problem="")
 
 
 @job("nightly_report", cron="15 2 * * *")

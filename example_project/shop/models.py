@@ -29,6 +29,8 @@ class Order(models.Model):
     total = models.DecimalField(max_digits=10, decimal_places=2)
     email = models.EmailField(blank=True)
     placed_at = models.DateTimeField(auto_now_add=True, db_index=True)
+    # For the staff. The shopper sees only that there is one.
+    shipping_problem = models.TextField(blank=True, db_default="", editable=False)
 
     def __str__(self) -> str:
         return f"Order {self.pk}"

@@ -2,6 +2,7 @@
 
 from datetime import timedelta
 from decimal import Decimal
+from unittest import mock
 
 from django.contrib.auth.models import User
 from django.core import mail
@@ -9,11 +10,12 @@ from django.core.cache import cache
 from django.test import TestCase, override_settings
 from django.utils import timezone
 
-from example_project.shop import orders
+from example_project.shop import carrier, orders
 from example_project.shop.jobs import confirm, nightly_report
 from example_project.shop.models import DailyReport, Order, Product, Receipt, Shipment
 from porch_django import flags
-from porch_django.jobs import GiveUp
+from porch_django.jobs import GiveUp, retry
+from porch_django.models import Job
 from porch_django.testing import drain, enqueued, override_flags
 
 
@@ -56,6 +58,25 @@ class OrderTests(ShopTestCase):
         orders.place(self.mug, 1)
         with self.assertLogs("porch_django"), self.assertRaisesMessage(GiveUp, "has no weight"):
             drain()
+
+    def test_a_refused_booking_shows_as_a_delay_until_it_is_retried(self):
+        order = orders.place(self.mug, 1)
+        refusal = mock.patch.object(carrier, "book", side_effect=ValueError("No such street"))
+        with refusal, self.assertLogs("porch_django"):
+            drain(raise_errors=False)
+        self.assertEqual(Order.objects.get().shipping_problem, "ValueError: No such street")
+        self.assertContains(self.client.get(order.get_absolute_url()), "Shipment delayed")
+        retry(Job.objects.get().pk)
+        drain(advance=60)
+        self.assertContains(self.client.get(order.get_absolute_url()), "Shipment booked")
+        self.assertEqual(Order.objects.get().shipping_problem, "")
+
+    def test_a_booking_is_retried_when_the_carrier_is_out_of_reach(self):
+        orders.place(self.mug, 1)
+        outage = mock.patch.object(carrier, "book", side_effect=[ConnectionError, "PARCEL-1"])
+        with outage, self.assertLogs("porch_django"):
+            drain(advance=3600, raise_errors=False)
+        self.assertEqual(Shipment.objects.get().tracking_code, "PARCEL-1")
 
     def test_the_nightly_report_sums_up_yesterday(self):
         orders.place(self.mug, 2)
