@@ -75,6 +75,13 @@ class Arguments:
         return cls([(_label(name), shown(its)) for name, its in job.arguments])
 
 
+def meta(job: Masked, stored: str | None) -> list[tuple[str, str]]:
+    return [
+        (_label(name), wording.shortened(job.scrub(wording.value(its, indent=2)), VALUE_CHARS))
+        for name, its in job.meta(stored)[:_ARGUMENTS_SHOWN]
+    ]
+
+
 def _label(name: str | int) -> str:
     return f"args[{name}]" if isinstance(name, int) else wording.shortened(name, 200)
 

@@ -58,6 +58,8 @@ class ResultAdmin(base.ReadOnlyAdmin):
     def outcome(self, result: Any) -> str:
         if result.status == "failed":
             detail = cells.error_line(explanations.last_failure(result, result.payload_head))
+        elif result.status == "discarded":
+            detail = format_html('<span class="porch-aside">{}</span>', result.note or "")
         else:
             text = result.note or _returned(result.value_head)
             job = explanations.masked_in_full(result, result.payload_head) if text else None
@@ -77,6 +79,8 @@ class ResultAdmin(base.ReadOnlyAdmin):
         now, name = db.now(), wording.name_of(result.kind)
         job = Masked(result.kind, result.payload)
         returned = job.scrub(_returned(result.value, indent=2))
+        # A discard can come long after the last run.
+        ran = result.started_at and result.status != "discarded"
         context = {
             "title": name,
             "original": name,
@@ -85,16 +89,17 @@ class ResultAdmin(base.ReadOnlyAdmin):
             "value": wording.shortened(returned, cells.VALUE_CHARS),
             "note": job.scrub(result.note or ""),
             "arguments": cells.Arguments.of(job),
+            "meta": cells.meta(job, result.meta),
             "attempts": cells.attempts(job.failures(result.errors), now),
             "enqueued": cells.when(result.enqueued_at, now),
             "finished": cells.when(result.finished_at, now),
-            "took": result.started_at and wording.run_time(result.finished_at - result.started_at),
+            "took": ran and wording.run_time(result.finished_at - result.started_at),
         }
         return self.render(request, "result", {**context, **(extra_context or {})})
 
 
 def _badge(result: KeptResult) -> str:
-    tone = "bad" if result.status == "failed" else "good"
+    tone = {"failed": "bad", "discarded": "paused"}.get(result.status, "good")
     return cells.badge(result.get_status_display().capitalize(), tone)
 
 

@@ -133,7 +133,9 @@ class Explanation:
     @property
     def reason(self) -> str:
         sentences = [self._cause()]
-        if self.job.cancelled:
+        if self.job.discard_reason:
+            sentences += [self.job.discard_reason, _("It goes when it stops.")]
+        elif self.job.cancelled:
             sentences.append(_("It was cancelled, and has yet to stop."))
         if self.job.crashes >= SUSPECT_AFTER_CRASHES and self.job.state != State.FAILED:
             sentences.append(_("It was caught in %d crashes, so it runs alone.") % self.job.crashes)

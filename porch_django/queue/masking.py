@@ -193,6 +193,16 @@ class Masked:
             for one in failures.load(errors)
         ]
 
+    def meta(self, stored: str | None) -> list[tuple[str, Any]]:
+        """The job's meta, masked by the rules for its arguments."""
+        try:
+            meta = payloads.decode(stored) if stored else {}
+            return [
+                (key, _under(key, its, [], always=self._sensitive)) for key, its in meta.items()
+            ]
+        except (payloads.BadPayload, RecursionError):
+            return [("meta", MASK)]
+
     def variables(self, variables: Mapping[str, Any]) -> dict[str, Any]:
         """A frame's variables. Any but a plain, unmasked argument may be made from a secret."""
         shown = {self._parameter(name): its for name, its in self.arguments}

@@ -15,7 +15,7 @@ from django.utils.translation import gettext_lazy as _
 from porch_django.admin import base, cells, filters, search_box
 from porch_django.admin.jobs import job_actions
 from porch_django.admin.jobs.job_actions import CANCEL, DISCARD, RETRY, RUN_NOW
-from porch_django.models import Job
+from porch_django.models import Job, State
 from porch_django.monitoring import explanations, search
 from porch_django.monitoring.diagnosis import all_jobs
 from porch_django.monitoring.explanations import Explanation
@@ -154,6 +154,10 @@ class JobAdmin(base.ReadOnlyAdmin):
             "badge": cells.status_badge(explanation),
             "offered": job_actions.offered(request, job, now),
             "arguments": cells.Arguments.of(masked),
+            "meta": cells.meta(masked, job.meta),
+            "deadline": job.state == State.WAITING
+            and job.expires_at
+            and cells.when(job.expires_at, now),
             "attempts": cells.attempts(masked.failures(job.errors), now),
             "enqueued": cells.when(job.enqueued_at, now),
             "started": job.started_at and cells.when(job.started_at, now),

@@ -6,6 +6,7 @@ from decimal import Decimal
 import pytest
 from django.db import connection
 
+from porch_django.jobs import discard, job
 from porch_django.queue import failures
 from porch_django.queue.codec import payloads
 from tests.admin import rows
@@ -19,6 +20,32 @@ def test_a_job_that_raised_nothing_says_how_it_ended(read, error, reason):
     rows.failed(errors=failures.append(None, failures.Failure.of(error())))
     assert reason in (page := read("job/"))
     assert ("fix its cause" in page) == (error is failures.Crashed)
+
+
+def test_a_jobs_page_shows_its_deadline_and_a_pending_discard(read):
+    late = rows.waiting(expires_at=rows.now() + 4 * rows.MINUTE + 50_000)
+    assert "in 4 min</time>, unless it has started" in read(f"job/{late.pk}/change/")
+    busy = rows.running(rows.runner(), expires_at=rows.now())
+    discard(busy.pk)
+    page = read(f"job/{busy.pk}/change/")
+    assert "Code discarded it. It goes when it stops." in page
+    assert "Expires" not in page
+
+
+@pytest.mark.parametrize("kind", ["mail", "private"])
+def test_meta_is_masked_like_arguments(read, kind):
+    job("private", sensitive=True)(lambda password: None)
+    meta = {"scope": "<acme>", "user": {"api_key": "k-123456"}, "url": "/in?p=hunter22"}
+    payload = payloads.encode({"password": "hunter22"})
+    one = rows.waiting(kind, payload=payload, meta=payloads.encode(meta))
+    page = read(f"job/{one.pk}/change/")
+    assert ("&lt;acme&gt;" in page) == (kind == "mail")
+    assert not re.search("<acme>|k-123456|hunter22", page)
+
+
+def test_meta_that_cannot_be_read_is_masked_whole(read):
+    one = rows.waiting(meta='{"token": "k-123456')
+    assert "k-123456" not in read(f"job/{one.pk}/change/")
 
 
 def test_each_row_says_why_and_what_to_do(read):

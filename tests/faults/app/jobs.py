@@ -12,7 +12,7 @@ from importlib import import_module
 from django.conf import settings
 
 from porch_django.db import dialects
-from porch_django.jobs import Concurrency, Rate, job
+from porch_django.jobs import Concurrency, GiveUp, Rate, current, job
 from porch_django.queue.attempts import current_attempt
 from porch_django.support import clock
 from tests.app.models import Note
@@ -164,6 +164,22 @@ def return_a_megabyte(name):
 @job("fail", max_attempts=1)
 def fail(name):
     raise ValueError(name)
+
+
+@job("follow_up", queue="follow_ups")
+def follow_up(name, route):
+    pass
+
+
+@job("doomed", max_attempts=2, backoff=0, retry_on=OSError, on_failure=follow_up)
+def doomed(name, route):
+    """Fails for good, in the way that `route` names."""
+    if route == "crash":
+        die(name)
+    while route == "deaf" or (route in ("timeout", "cancel") and not current().cancelled):
+        time.sleep(0.01)
+    if error := {"attempts": OSError, "retry_on": ValueError, "give up": GiveUp}.get(route):
+        raise error
 
 
 for number in range(int(os.environ.get("FAULTS_KINDS", 0))):
