@@ -12,10 +12,9 @@ from django.db.models import Count, Min, Q, QuerySet
 from django.db.models.functions import Greatest
 
 from porch_django.db import dialects
-from porch_django.models import Job, KeptResult, Schedule, State
+from porch_django.models import Job, KeptResult, State
 from porch_django.monitoring.diagnosis import STUCK, Diagnosis, Status, all_jobs
 from porch_django.queue.definitions import registry
-from porch_django.queue.schedules import declarations
 
 # Three ranges of the claim index. Nearly every due or failed job is in the first, which is already
 # in order of queue and kind. One query for all three would have to sort.
@@ -58,16 +57,6 @@ class Overview:
     def queue(self, name: str) -> QueueCounts:
         name = name.lower()
         return self._queues.setdefault(name, QueueCounts(name, name in self.diagnosis.paused))
-
-
-def schedule_faults() -> dict[str, str]:
-    """Why each schedule of this code that can't tick can't."""
-    if not (declared := declarations.declared()):
-        return {}
-    faulty = Schedule.objects.using(dialects.alias()).filter(kind__in=declared).exclude(fault=None)
-    return {
-        kind: str(fault) for kind, fault in faulty.order_by("kind").values_list("kind", "fault")
-    }
 
 
 def known_queues() -> set[str]:

@@ -39,6 +39,6 @@ def test_a_schedule_that_cannot_tick_shows_its_reason(admin_client, capsys):
         html = page(admin_client, name)
         assert "No &lt;b&gt;" in html
         assert "Nothing is stuck" not in html
-        assert "Missed: start a runner" not in html
+        assert "No live runner knows" not in html
     call_command("porch", "status")
     assert capsys.readouterr().out.startswith("The schedule of report can't tick: No <b>")

@@ -4,9 +4,12 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from porch_django import schedules
+from porch_django.db import dialects
+from porch_django.jobs import job
 from porch_django.models import Schedule
 from porch_django.support import clock
-from tests.faults.site import add, beating, drained, notes
+from tests.faults.site import add, beating, drained, notes, numbered
 from tests.runner.helpers import refusing
 from tests.waiting import wait_for
 
@@ -73,3 +76,22 @@ def test_a_clock_that_ran_a_day_fast_puts_no_schedule_to_sleep(site):
     wait_for(Schedule.objects.filter(next_at=start + 30 * minute).exists)
     site.set_clock(start + 30 * minute)
     wait_for(lambda: notes()["hourly 01 12h"])
+
+
+def test_three_runners_and_kills_give_each_tick_of_run_time_schedules_once(site):
+    choose, names, hour = random.Random(1), numbered(20), 3_600_000
+    write = job("write")(lambda name: None)  # The runners have their own, which is atomic.
+    for name in names:
+        schedules.set(name, write.prepare(name=name), every=hour // 1000)
+    site.set_clock(start := dialects.current().now())
+    runners = [site.runner(POLL_INTERVAL=0.02) for _ in range(3)]
+    for n in range(1, 6):
+        beating(*runners)
+        site.set_clock(stamp := start + n * hour + 1000)
+        due = Schedule.objects.filter(next_at__lte=stamp)
+        wait_for(lambda due=due: due.count() < len(names))  # So that the kill lands among them.
+        runners.pop(choose.randrange(3)).kill()
+        runners.append(site.runner(POLL_INTERVAL=0.02))
+        wait_for(lambda due=due: not due.exists(), what=f"the ticks of hour {n}")
+        drained()
+    assert notes() == dict.fromkeys(names, 5)

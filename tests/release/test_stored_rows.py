@@ -10,10 +10,12 @@ import pytest
 from django.core.management import call_command
 from django.db import connection
 
-from porch_django import flags, jobs
+from porch_django import flags, jobs, schedules
+from porch_django.db import dialects
 from porch_django.jobs import Concurrency, Failure, Rate, current, job, result
 from porch_django.models import FlagChange, Heartbeat, Job, Limit, Rollup, Schedule
 from porch_django.queue.lifecycle import actions
+from porch_django.queue.schedules.scheduler import Scheduler
 from porch_django.testing import drain, enqueued
 from tests.task_backend import samples
 from tests.task_backend.api import TASKS
@@ -137,6 +139,15 @@ def test_flags_give_the_same_answers_and_keep_their_history(ran):
     assert [n for n in range(30) if flags.is_on("checkout", n)] == [9, 25, 26, 29]
     change = FlagChange.objects.filter(name="checkout").latest("pk")
     assert (change.state_before, change.state_after.percent) == (None, Decimal("12.5"))
+
+
+def test_a_schedule_keeps_its_next_tick(ran):
+    handlers(ran)
+    db, tick = dialects.current(), 1769824800000
+    assert Scheduler().fire(db, tick - 3 * 24 * 3_600_000) == tick
+    assert schedules.get("nightly").next_at == datetime(2026, 1, 31, 2, tzinfo=UTC)
+    assert Scheduler().fire(db, tick) == tick + 24 * 3_600_000
+    assert Job.objects.filter(kind="nightly").count() == 1
 
 
 def test_the_admin_shows_it_all(ran, admin_client):

@@ -14,6 +14,7 @@ from porch_django.admin.overview.chart import Chart
 from porch_django.models import Heartbeat, Pause, State
 from porch_django.monitoring import counts, explanations, search, stalls, throughput, wording
 from porch_django.monitoring.diagnosis import Status, all_jobs, in_queues
+from porch_django.monitoring.schedules import StuckSchedules
 from porch_django.queue.definitions import names
 from porch_django.queue.lifecycle import actions
 from porch_django.support import internals
@@ -54,7 +55,8 @@ class OverviewAdmin(base.SinglePageAdmin):
             "may_retry": base.may(request, job_actions.RETRY.permission),
             "updated": cells.local(now, "H:i:s"),
             "stalls": [stalls.explain(runner) for runner in found.diagnosis.stalled],
-            "schedule_faults": list(counts.schedule_faults().items()),
+            "schedules": StuckSchedules.take(found.diagnosis),
+            "schedules_url": self.url("schedule_changelist"),
             "stuck_count": found.stuck_count,
             "causes": [_cause(cause, lanes) for cause, lanes in found.stuck.items()],
             "queues": [_queue(queue) for queue in found.queues],

@@ -8,6 +8,7 @@ from porch_django.management import preflight, terminal
 from porch_django.monitoring import counts, explanations, stalls, wording
 from porch_django.monitoring.counts import STAGES
 from porch_django.monitoring.diagnosis import STUCK
+from porch_django.monitoring.schedules import StuckSchedules
 
 HELP = "Show the queues, the runners and how many jobs are stuck."
 
@@ -29,6 +30,7 @@ def handle(command: BaseCommand, **options: Any) -> None:
 def _document(found: counts.Overview) -> dict[str, object]:
     """Scripts depend on these keys. Add to them, and never rename one."""
     diagnosis = found.diagnosis
+    schedules = StuckSchedules.take(diagnosis)
     causes = {c.value: found.stuck[c].total() if c in found.stuck else 0 for c in STUCK}
     return {
         "stuck": {"total": found.stuck_count, **causes},
@@ -54,15 +56,15 @@ def _document(found: counts.Overview) -> dict[str, object]:
             }
             for runner in diagnosis.runners
         ],
-        "schedule_faults": counts.schedule_faults(),
+        "schedule_faults": schedules.faults,
+        "unknown_schedules": schedules.unknown_count,
     }
 
 
 def _show_stuck(command: BaseCommand, found: counts.Overview) -> None:
-    """The worst comes first: stalled runners, then schedules that can't tick, then jobs."""
+    """The worst comes first: stalled runners, then schedules, then jobs."""
     troubles = [str(stalls.explain(runner)) for runner in found.diagnosis.stalled]
-    for kind, fault in counts.schedule_faults().items():
-        troubles.append(f"The schedule of {kind} can't tick: {fault}")
+    troubles += StuckSchedules.take(found.diagnosis).lines()
     for trouble in troubles:
         command.stdout.write(terminal.one_line(trouble), command.style.ERROR)
     if not found.stuck:

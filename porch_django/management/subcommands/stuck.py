@@ -7,6 +7,7 @@ from porch_django.management import selection, terminal
 from porch_django.monitoring import explanations, wording
 from porch_django.monitoring.diagnosis import STUCK, Diagnosis
 from porch_django.monitoring.explanations import Explanation
+from porch_django.monitoring.schedules import StuckSchedules
 
 HELP = "List stuck jobs by cause, and say what to do."
 
@@ -26,6 +27,8 @@ def handle(command: BaseCommand, **options: Any) -> None:
         raise CommandError(f"--limit is a number from 0 to {_MOST}, not {limit[:50]!r}.")
     jobs = selection.filtered(options)
     diagnosis = Diagnosis.take()
+    for line in StuckSchedules.take(diagnosis).lines():
+        command.stdout.write(terminal.one_line(line), command.style.ERROR)
     by_cause = {cause: jobs.filter(diagnosis.conditions()[cause]) for cause in STUCK}
     counts = {cause: count for cause in STUCK if (count := by_cause[cause].count())}
     for cause, count in counts.items():

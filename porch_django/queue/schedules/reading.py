@@ -34,7 +34,7 @@ def starting_with(scope: str, prefix: str) -> list[ScheduleState]:
 
 
 def _state(row: Schedule) -> ScheduleState:
-    arguments = payloads.decode(payload_of(row))
+    arguments = payloads.decode(row.payload or declared_payload(row.name))
     if definition := registry.get(row.kind):
         arguments = definition.restore(arguments)
     arguments.pop(BY_POSITION, None)
@@ -51,8 +51,6 @@ def _state(row: Schedule) -> ScheduleState:
     )
 
 
-def payload_of(row: Schedule) -> str:
-    if row.payload is not None:
-        return row.payload
-    declaration = declared().get(row.name)
+def declared_payload(name: str) -> str:
+    declaration = declared().get(name)
     return declaration.prepare().row.payload if declaration and declaration.find_kind() else "{}"

@@ -139,7 +139,7 @@ def test_a_schedule_can_be_run_now(admin_client):
     assert Schedule.objects.values_list("last_job_id", "next_at").get() == (Job.objects.get().pk, 5)
     assert LogEntry.objects.get().object_repr == "nightly"
     answer = admin_client.post(SCHEDULES, {"run_now": "gone"}, follow=True)
-    assert "No handler in this code has the schedule" in answer.content.decode()
+    assert "has been deleted, or is not in this code" in answer.content.decode()
 
 
 @pytest.fixture
