@@ -16,6 +16,7 @@ from porch_django.models import (
     Limit,
     Pause,
     Rollup,
+    RunTotal,
     Schedule,
 )
 
@@ -28,6 +29,7 @@ ROWS = {
     KeptResult: ("result_id", {**_RESULT, "attempts": 0, "enqueued_at": 1, "finished_at": 2}),
     Schedule: ("name", {"kind": "mail", "cron": "0 0 * * *", "tz": "UTC", "next_at": 1}),
     Pause: ("queue", {}),
+    RunTotal: ("kind", {}),
     Rollup: ("kind", {"minute": 60_000}),
     FlagChange: ("name", {"changed_at": 5, "after": {"on": 1, "percent": None}}),
 }

@@ -5,7 +5,7 @@ from porch_django.models.job import Job, State
 from porch_django.models.limit import Limit
 from porch_django.models.pause import Pause
 from porch_django.models.result import KeptResult
-from porch_django.models.rollup import Rollup
+from porch_django.models.rollup import Rollup, RunTotal
 from porch_django.models.runner import Heartbeat
 from porch_django.models.schedule import Schedule
 from porch_django.support import neighbours
@@ -19,6 +19,7 @@ __all__ = [
     "Limit",
     "Pause",
     "Rollup",
+    "RunTotal",
     "Schedule",
     "State",
 ]

@@ -22,7 +22,7 @@ from porch_django.models.job import Job
 from porch_django.models.limit import Limit
 from porch_django.models.pause import Pause
 from porch_django.models.result import KeptResult
-from porch_django.models.rollup import Rollup
+from porch_django.models.rollup import Rollup, RunTotal
 from porch_django.models.runner import Heartbeat
 from porch_django.models.schedule import Schedule
 from porch_django.support import internals
@@ -35,6 +35,7 @@ _UNIQUE_KEYS: dict[type[Model], Fields] = {
     Limit: ("id",),
     Pause: ("queue",),
     Rollup: ("minute", "kind"),
+    RunTotal: ("kind",),
     Schedule: ("scope", "name"),
 }
 # These have no unique key. Two rows can be alike in all of this, and both count.

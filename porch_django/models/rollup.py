@@ -20,3 +20,20 @@ class Rollup(models.Model):
 
     def __str__(self) -> str:
         return f"{self.kind} at {self.minute}"
+
+
+class RunTotal(models.Model):
+    """All of one kind's runs. It is never pruned, so that the counters made from it never fall."""
+
+    kind = NameField(max_length=190)
+    succeeded = models.BigIntegerField(default=0)
+    failed = models.BigIntegerField(default=0)
+    total_seconds = models.FloatField(default=0)
+
+    class Meta:
+        db_table = "wf_run_totals"
+        default_permissions = ()
+        constraints = [models.UniqueConstraint(name="wf_run_totals_once", fields=["kind"])]
+
+    def __str__(self) -> str:
+        return f"Runs of {self.kind}"

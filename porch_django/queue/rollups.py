@@ -1,17 +1,18 @@
-"""Counting runs by kind and minute."""
+"""Counting runs by kind, for each minute and in all."""
 
 import threading
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
+from typing import Any
 
 from django.db import IntegrityError
-from django.db.models import F
+from django.db.models import F, QuerySet
 from django.db.models.functions import Greatest
 
 from porch_django.db.base import Dialect
-from porch_django.models import Rollup
+from porch_django.models import Rollup, RunTotal
 from porch_django.queue.claims import Ending, Outcome
 
 MINUTE_MS = 60_000
@@ -25,6 +26,7 @@ class _Counts:
     failed: int = 0
     total_seconds: float = 0
     longest_seconds: float = 0
+    in_total: bool = False  # So that a write that fails halfway adds nothing twice.
 
 
 class Tally:
@@ -56,21 +58,30 @@ class Tally:
 
         With no transaction, so that a runner that freezes here holds no row of another's.
         """
-        minute, rollups = db.now() // MINUTE_MS * MINUTE_MS, Rollup.objects.using(db.alias)
+        minute = db.now() // MINUTE_MS * MINUTE_MS
         if not self._unwritten:
             with self._lock:
                 self._unwritten, self._counts = self._counts, {}
         for kind, counts in list(islice(self._unwritten.items(), _KINDS_AT_ONCE)):
-            changes = {
+            sums = {
                 "succeeded": F("succeeded") + counts.succeeded,
                 "failed": F("failed") + counts.failed,
                 "total_seconds": F("total_seconds") + counts.total_seconds,
-                "longest_seconds": Greatest("longest_seconds", float(counts.longest_seconds)),
             }
-            row = rollups.filter(minute=minute, kind=kind)
-            if not row.update(**changes):
-                with suppress(IntegrityError):
-                    rollups.create(minute=minute, kind=kind)
-                row.update(**changes)
+            if not counts.in_total:
+                _update(RunTotal.objects.using(db.alias), {"kind": kind}, sums)
+                counts.in_total = True
+            longest = Greatest("longest_seconds", float(counts.longest_seconds))
+            key = {"minute": minute, "kind": kind}
+            _update(Rollup.objects.using(db.alias), key, {**sums, "longest_seconds": longest})
             del self._unwritten[kind]
         return bool(self._unwritten)
+
+
+def _update(rows: QuerySet[Any], key: dict[str, Any], changes: dict[str, Any]) -> None:
+    """Make the row if need be. Another runner may be doing the same."""
+    row = rows.filter(**key)
+    if not row.update(**changes):
+        with suppress(IntegrityError):
+            rows.create(**key)
+        row.update(**changes)
