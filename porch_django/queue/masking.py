@@ -8,12 +8,12 @@ import functools
 import inspect
 import json
 import re
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Callable, Iterator, Mapping, Set
 from contextlib import suppress
 from dataclasses import replace
 from os.path import commonprefix
 from typing import Any
-from urllib.parse import quote, quote_plus
+from urllib.parse import quote, quote_plus, unquote
 
 from django.conf import settings
 from django.utils.encoding import force_str
@@ -23,6 +23,7 @@ from porch_django.queue import failures
 from porch_django.queue.codec import payloads
 from porch_django.queue.definitions import names, registry
 from porch_django.queue.definitions.parameters import BY_POSITION
+from porch_django.support.internals import decorators
 
 STARS = "********"
 
@@ -42,6 +43,8 @@ _LOOKUP_KEY = re.compile(
 )
 _WORD_OF_NAME = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+")
 _NAME_IN_TEXT = re.compile(r"[\w-]+( key\b)?", re.IGNORECASE)
+_URL_USER = r"""://[^\s/:?#"\[]*:(?!\d+(?:[\s/?#"]|$))"""  # Not a host and its port.
+_URL_PASSWORD = re.compile(rf"""({_URL_USER})([^\s/"]+)@""")
 
 _SHORT_CHARS = 6  # A shorter value is masked only as a whole word, or no error could be read.
 _START_CHARS = 16  # This much of a value's start gives it away, as in a message that cuts it.
@@ -63,19 +66,26 @@ def is_secret(name: str) -> bool:
 
 
 def masked(value: Any, hidden: list[Any] | None = None) -> Any:
-    """A copy with `MASK` under each secret name, at any depth. `hidden` gets what was there."""
+    """A copy with `MASK` under each secret name, at any depth, and stars for each URL's password.
+
+    `hidden` gets what was there.
+    """
     hidden = [] if hidden is None else hidden
+    if isinstance(value, str) and "://" in value:
+        for _, password in _URL_PASSWORD.findall(value):
+            hidden += [password, unquote(password)]
+        return _URL_PASSWORD.sub(rf"\1{STARS}@", value)
     if isinstance(value, dict):
         # Headers and form fields often come as {"name": ..., "value": ...},
         label = value.get("name", value.get("Name"))
         return {
-            key: _under(label if key in ("value", "Value") else key, its, hidden)
+            masked(key, hidden): _under(label if key in ("value", "Value") else key, its, hidden)
             for key, its in value.items()
         }
     if not isinstance(value, list | tuple):
         return value
     if len(value) == 2 and isinstance(value[0], str):  # or as pairs.
-        items = [value[0], _under(value[0], value[1], hidden)]
+        items = [masked(value[0], hidden), _under(value[0], value[1], hidden)]
     else:
         items = [masked(item, hidden) for item in value]
     return items if isinstance(value, list) else tuple(items)
@@ -90,10 +100,9 @@ def _under(name: object, value: Any, hidden: list[Any], *, always: bool = False)
 
 def masked_text(text: str) -> str:
     """For JSON that is cut short or broken, where nobody can tell where a value ends."""
-    for name in _NAME_IN_TEXT.finditer(text):
-        if is_secret(name[0]):
-            return f"{text[: name.end()]} {STARS}"
-    return text
+    name = next((name for name in _NAME_IN_TEXT.finditer(text) if is_secret(name[0])), None)
+    ends = [found.end() for found in (name, re.search(_URL_USER, text)) if found]
+    return f"{text[: min(ends)]} {STARS}" if ends else text
 
 
 def leaves(value: Any) -> Iterator[Any]:
@@ -119,7 +128,9 @@ class Masked:
         self._kind = kind
         self._hidden: list[Any] = []
         definition = registry.get(kind)
-        self._sensitive = bool(definition and definition.options.sensitive)
+        function = _task_function(kind) or (definition and definition.function)
+        self._marked = decorators.sensitive_variables(function)
+        self._sensitive = bool(definition and definition.options.sensitive) or "*" in self._marked
         self._positions = definition.parameters.positions if definition else []
         try:
             self.arguments = self._mask(payloads.decode(payload))
@@ -139,15 +150,18 @@ class Masked:
             given = [*enumerate(args), *kwargs.items()]
         shown = []
         for name, its in given:
-            always = self._sensitive or name in unsure
+            always = self._sensitive or name in unsure or self._parameter(name) in self._marked
             shown.append((name, _under(self._parameter(name), its, self._hidden, always=always)))
         return shown
 
     def _mislabelled(self, labels: object) -> list[object]:
         """Under a decorator that adds or takes an argument, a secret may bear another's name."""
         if isinstance(labels, list) and labels != self._positions:
-            return labels if any(map(is_secret, self._positions)) else []
+            return labels if self._has_secret(self._positions) else []
         return []
+
+    def _has_secret(self, parameters: list[str]) -> bool:
+        return bool(self._marked) or any(map(is_secret, parameters))
 
     def _parameter(self, name: str | int) -> str:
         if isinstance(name, str):
@@ -157,7 +171,7 @@ class Masked:
 
     def _mask_unreadable(self, text: str) -> None:
         positions = [*self._positions, *_positional_names(self._kind)]
-        unnamed = self._sensitive or any(map(is_secret, positions))
+        unnamed = self._sensitive or self._has_secret(positions)
         self.unreadable = STARS if unnamed else masked_text(text)
         if self.unreadable != text:
             self._hidden.append(text.removeprefix(self.unreadable.removesuffix(f" {STARS}")))
@@ -223,22 +237,31 @@ def _without(spelling: str, text: str) -> str:
     return STARS.join([*kept, text[done:]])
 
 
+def _task_function(kind: str) -> Callable[..., Any] | None:
+    return _task(kind)[0]
+
+
 def _positional_names(kind: str) -> tuple[str, ...]:
     """A task's, by position. The last stands for all further ones, and "" for an unknown one."""
+    return _task(kind)[1]
+
+
+def _task(kind: str) -> tuple[Callable[..., Any] | None, tuple[str, ...]]:
     path = names.task_path(kind)
     # As in a runner: a project without tasks imports no stored path, and none runs a program.
     configured = settings.is_overridden("TASKS")  # type: ignore[misc]
     if path and configured and "__main__" not in path.split("."):
-        return _parameters_of_task(path)
-    return ("",)
+        return _import_task(path)
+    return None, ("",)
 
 
 @functools.lru_cache(maxsize=1024)
-def _parameters_of_task(path: str) -> tuple[str, ...]:
+def _import_task(path: str) -> tuple[Callable[..., Any] | None, tuple[str, ...]]:
     try:
         task = import_string(path)
         parameters = list(inspect.signature(task.func).parameters.values())[task.takes_context :]
     except (Exception, SystemExit):
-        return ("",)
+        return None, ("",)
     named = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
-    return (*named, next((p.name for p in parameters if p.kind is p.VAR_POSITIONAL), ""))
+    rest = next((p.name for p in parameters if p.kind is p.VAR_POSITIONAL), "")
+    return task.func, (*named, rest)

@@ -1,11 +1,15 @@
+import functools
 import gc
 import weakref
 
 import pytest
+from django.views.decorators.debug import sensitive_variables
 
 from porch_django.jobs import job
+from porch_django.models import Job
 from porch_django.queue import masked_logs, masking
 from porch_django.support import logs
+from porch_django.testing import drain
 
 
 @pytest.mark.parametrize(
@@ -84,3 +88,62 @@ def test_the_copy_of_an_error_keeps_none_of_its_variables_alive():
     gc.collect()
     assert copy.__traceback__.tb_next.tb_frame.f_code.co_name == "fail"
     assert alive() is None
+
+
+def charge(card, amount):
+    raise ValueError(f"{card} was declined")
+
+
+async def acharge(card, amount): ...
+
+
+async def acharge_unnamed(card, amount): ...
+
+
+def logged(function):
+    return functools.wraps(function)(lambda *args, **kwargs: function(*args, **kwargs))
+
+
+@pytest.mark.parametrize(
+    ("handler", "amount"),
+    [
+        (sensitive_variables("card")(charge), 7),
+        (logged(sensitive_variables("card")(logged(charge))), 7),
+        (sensitive_variables("card")(acharge), 7),
+        (sensitive_variables()(charge), masking.MASK),
+        (sensitive_variables()(acharge_unnamed), masking.MASK),
+        (sensitive_variables("fields")(lambda **fields: None), masking.MASK),
+    ],
+)
+def test_sensitive_variables_mark_arguments_before_any_call(handler, amount):
+    job("charge")(handler)
+    shown = masking.Masked("charge", '{"card": "4242-4242", "amount": 7}')
+    assert shown.arguments == [("card", masking.MASK), ("amount", amount)]
+    assert "4242" not in masking.Masked("charge", '{"card": "4242-42').unreadable
+
+
+def test_a_sensitive_variable_stays_out_of_the_stored_error(db):
+    job("charge")(sensitive_variables("card")(charge)).enqueue("4242-4242", 7)
+    drain(raise_errors=False)
+    assert "******** was declined" in Job.objects.get().errors
+    assert "4242-4242" not in Job.objects.get().errors
+
+
+@pytest.mark.parametrize(
+    ("url", "shown"),
+    [
+        ("postgres://ann:hunter2@db:5432/x", "postgres://ann:********@db:5432/x"),
+        ("redis://:hunter2@db", "redis://:********@db"),
+        ("see smtp://a@b.example:hunter2@#?@mail now", "see smtp://a@b.example:********@mail now"),
+        ("ftp://ann:1234@files", "ftp://ann:********@files"),
+        *((plain, plain) for plain in ("http://h:80/a@b", "http://h:80?to=a@b", "ssh://git@h:22")),
+    ],
+)
+def test_the_password_of_a_url_is_masked_at_any_depth(url, shown):
+    assert masking.masked([url, {url: (url,)}]) == [shown, {shown: (shown,)}]
+    assert "hunter" not in masking.masked_text(f'{{"url": "{url}'.partition("2@")[0])
+
+
+def test_the_password_of_a_url_is_kept_out_of_errors_as_typed_and_decoded():
+    shown = masking.Masked("sync", '{"url": "postgres://ann:hunter%402@db/x"}')
+    assert shown.scrub("ann:hunter%402@db refused hunter@2") == "ann:********@db refused ********"
