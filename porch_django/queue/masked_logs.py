@@ -31,10 +31,10 @@ def install() -> None:
 
 
 def failure_of(error: BaseException, claim: Claim) -> Failure:
-    return Failure.of(error, _masked(claim).scrub)
+    return Failure.of(error, masked_job(claim).scrub)
 
 
-def _masked(claim: Claim) -> Masked:
+def masked_job(claim: Claim) -> Masked:
     return Masked(claim.definition.kind, claim.payload)
 
 
@@ -45,7 +45,7 @@ def _mask_record(record: logging.LogRecord) -> bool:
         return True
     attempt = current_attempt.get(None)
     if claim := next((arg for arg in args if isinstance(arg, Claim)), attempt and attempt.claim):
-        if not (job := _masked(claim)).hides_anything:
+        if not (job := masked_job(claim)).hides_anything:
             return True
     elif record.name.startswith(_RUNNERS_LOGGERS):
         job = Masked("", "{}")  # The runner's own frames may hold any job's payload.

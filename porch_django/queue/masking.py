@@ -142,6 +142,10 @@ class Masked:
     def hides_anything(self) -> bool:
         return bool(self._hidden)
 
+    @property
+    def by_name(self) -> dict[str, Any]:
+        return {self._parameter(name): its for name, its in self.arguments}
+
     def _mask(self, stored: dict[str, Any]) -> list[tuple[str | int, Any]]:
         unsure = self._mislabelled(stored.pop(BY_POSITION, None))
         given: list[tuple[Any, Any]] = list(stored.items())
@@ -219,7 +223,7 @@ class Masked:
 
     def variables(self, variables: Mapping[str, Any]) -> dict[str, Any]:
         """A frame's variables. Any but a plain, unmasked argument may be made from a secret."""
-        shown = {self._parameter(name): its for name, its in self.arguments}
+        shown = self.by_name
         return {
             name: its if type(its) in (str, int, float, bool) and its == shown.get(name) else MASK
             for name, its in variables.items()

@@ -1,7 +1,8 @@
 """The classes in `JOB_MIDDLEWARE`, and the `meta` that they store beside a job's payload."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from django.core.exceptions import ImproperlyConfigured
@@ -33,7 +34,7 @@ class _TenantScope:
 
 
 @functools.cache
-def _instances() -> tuple[object, ...]:
+def instances() -> tuple[object, ...]:
     listed = tuple(map(_build, conf.get().job_middleware))
     return (*listed, _TenantScope()) if tenants.in_use() else listed
 
@@ -54,14 +55,23 @@ def _build(path: str) -> object:
 @functools.cache
 def hooks(name: str) -> tuple[Callable[..., Any], ...]:
     """The methods of this name, in the order that their classes are listed."""
-    return tuple(getattr(one, name) for one in _instances() if hasattr(one, name))
+    return tuple(getattr(one, name) for one in instances() if hasattr(one, name))
 
 
 @receiver(setting_changed)
 def _forget(*, setting: str, **kwargs: object) -> None:
     if setting == "PORCH":
-        _instances.cache_clear()
+        instances.cache_clear()
         hooks.cache_clear()
+
+
+@contextmanager
+def untraced() -> Iterator[None]:
+    """Around the runner's own work, so that a tracer's middleware can keep it from making spans."""
+    with ExitStack() as stack:
+        for hook in hooks("untraced"):
+            stack.enter_context(hook())
+        yield
 
 
 def new_meta(kind: str) -> str | None:

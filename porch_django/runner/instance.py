@@ -11,6 +11,7 @@ from functools import partial
 from django.core.exceptions import ImproperlyConfigured
 
 from porch_django.db import dialects
+from porch_django.queue import middleware
 from porch_django.queue.claims import new_token
 from porch_django.queue.definitions import registry
 from porch_django.queue.lifecycle.recover import Departure
@@ -61,7 +62,8 @@ class RunnerInstance:
         self._config = config
         self._on_end = on_end
         self._ended = threading.Event()
-        self._threads = thread_groups.ThreadGroup(self._break_down)
+        middleware.instances()  # Or each of its threads might build them.
+        self._threads = thread_groups.ThreadGroup(self._break_down, middleware.untraced)
         self.broken = False  # One of its threads has died.
         self._vendor = db.connection.vendor
         self._name = host.lock_name(runner_id)

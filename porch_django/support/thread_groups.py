@@ -3,7 +3,7 @@
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 from porch_django.support.threads import at_fork
@@ -13,10 +13,18 @@ _open: set["ThreadGroup"] = set()
 
 
 class ThreadGroup:
-    """`on_death` gets the name and the error of a thread that dies, and runs on that thread."""
+    """`on_death` gets the name and the error of a thread that dies, and runs on that thread.
 
-    def __init__(self, on_death: Callable[[str, BaseException], None]) -> None:
+    Each thread does its work inside `around()`.
+    """
+
+    def __init__(
+        self,
+        on_death: Callable[[str, BaseException], None],
+        around: Callable[[], AbstractContextManager[None]] = nullcontext,
+    ) -> None:
         self.on_death = on_death
+        self.around = around
 
     @contextmanager
     def starting(self) -> Iterator[None]:
@@ -42,7 +50,8 @@ def start(
     def run() -> None:
         _thread.group = group
         try:
-            target(*args)
+            with group.around() if group else nullcontext():
+                target(*args)
         except BaseException as error:
             if not (groups := _open.copy() if shared else {group} - {None}):
                 raise

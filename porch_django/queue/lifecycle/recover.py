@@ -2,7 +2,11 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import partial
 
+from django.db import transaction
+
+from porch_django import signals
 from porch_django.db.base import Dialect, Sql, chunked, listed
 from porch_django.models import Job
 from porch_django.queue import failures, retries
@@ -71,13 +75,13 @@ def _charge(db: Dialect, job: Job, departure: Departure) -> bool:
     """Fail the job if this departure calls for it, and say whether it did."""
     definition = registry.get(job.kind)
     keep = bool(definition and definition.options.keep)
-    delay = None
+    attempt, delay = job.attempts + 1, None
     if job.cancelled:
         finish.fail_cancelled(db, job)
         return True
     if job.pk in departure.timed_out:
         error: Exception = TimeoutError("It ran past its timeout, so its process was replaced.")
-        delay = retries.delay_after(definition, job.attempts + 1)
+        delay = retries.delay_after(definition, attempt)
         delay = None if delay is None else max(delay, departure.delay or 0)
         finish.fail(db, job, Failure.of(error), delay, keep=keep)
     elif departure.crashed:
@@ -92,5 +96,8 @@ def _charge(db: Dialect, job: Job, departure: Departure) -> bool:
         finish.fail(db, job, Failure.of(error), None, keep=keep, spend=False)
     else:
         return False
-    logger.error("%s failed: %s", job, error, extra={"mail_admins": delay is None})
+    final = delay is None
+    logger.error("%s failed: %s", job, error, extra={"job_failure": True, "mail_admins": final})
+    announce = partial(signals.job_lost.send_robust, None, job=job, attempt=attempt)
+    transaction.on_commit(lambda: announce(exception=error, final=final), db.alias)
     return True

@@ -222,7 +222,7 @@ class Executor:
         """The one place that decides whether a failure is final. The row follows it."""
         claim = self._attempt.claim
         standing = Standing.CANCELLED if self._attempt.cancelled else Standing.HELD  # A second old.
-        with suppress(Error):
+        with suppress(Error), middleware.untraced():
             standing = finish.standing(dialects.current(), claim)
         self._tidy()
         if standing is Standing.DISCARDED:
@@ -268,5 +268,5 @@ def _log_failure(outcome: Outcome) -> None:
         "for good" if final else f"next in {outcome.delay:.1f} s",
         failures.clip(str(outcome.failure), 300),
         exc_info=outcome.exception,
-        extra={"traceback_is_stored": True, "mail_admins": mail},
+        extra={"job_failure": True, "traceback_is_stored": True, "mail_admins": mail},
     )
