@@ -2,9 +2,13 @@ from importlib import import_module
 from typing import Any
 
 from django.apps import AppConfig
+from django.core.signals import setting_changed
 from django.utils.module_loading import autodiscover_modules
 
+from porch_django import conf
+from porch_django.queue.definitions import discovery, registry
 from porch_django.queue.definitions.names import TASK_PREFIX
+from porch_django.queue.lifecycle import enqueue
 from porch_django.support import logs
 
 logger = logs.SafeLogger(__name__)
@@ -19,11 +23,18 @@ class PorchConfig(AppConfig):
     def ready(self) -> None:
         import_module("porch_django.checks")
         import_module("porch_django.cache.shared.setup").connect(self)
-        registry = import_module("porch_django.queue.definitions.registry")
+        import_module("porch_django.flags.changes")
+        _follow_eager(setting="PORCH")
+        setting_changed.connect(_follow_eager)
         registry.finders[TASK_PREFIX] = _find_task
-        autodiscover_modules("jobs", "flags")
-        for definition in registry.known().values():
-            definition.check_on_top()
+        discovery.import_handlers()
+        autodiscover_modules("flags")
+
+
+def _follow_eager(*, setting: str, **kwargs: object) -> None:
+    if setting == "PORCH":
+        is_on = conf.read()[0].eager
+        enqueue.eager = import_module("porch_django.runner.eager").start() if is_on else None
 
 
 def _find_task(kind: str) -> Any:

@@ -43,6 +43,13 @@ def check_server(databases: Sequence[str] | None = None, **kwargs: Any) -> list[
         return []  # A runner asks again when it connects.
 
 
+@checks.register("porch", deploy=True)
+def check_not_eager(**kwargs: Any) -> list[checks.Error]:
+    message = "PORCH['EAGER'] is on, so jobs run in the request that enqueues them."
+    hint = "Set it only in the settings of your tests."
+    return [checks.Error(message, hint=hint, id="porch.E009")] if conf.read()[0].eager else []
+
+
 def _settings() -> Iterator[checks.CheckMessage]:
     for problem in conf.read()[1]:
         yield checks.Error(problem.message, hint=problem.hint, id="porch.E001")

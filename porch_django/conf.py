@@ -31,6 +31,8 @@ class Settings:
     result_retention: float = 7 * 24 * 3600
     failed_retention: float | None = None
     job_middleware: tuple[str, ...] = ()
+    imports: tuple[str, ...] = ()
+    eager: bool = False
     stuck_after: float = 300
     run_dir: Path | None = None
 
@@ -57,6 +59,13 @@ def _paths(value: Any) -> tuple[str, ...]:
     return tuple(lists.split(value if isinstance(value, str) else " ".join(value)))
 
 
+def _switch(value: Any) -> bool:
+    text = str(value).strip().lower()
+    if text not in ("true", "1", "yes", "on", "false", "0", "no", "off", ""):
+        raise ValueError
+    return text in ("true", "1", "yes", "on")
+
+
 def _folder(value: Any) -> Path | None:
     text = "" if value is None else os.fspath(value).strip()
     return Path(text).expanduser().absolute() if text else None
@@ -78,6 +87,8 @@ _READERS: dict[str, tuple[Callable[[Any], Any], str]] = {
     "RESULT_RETENTION": _PERIOD,
     "FAILED_RETENTION": _DURATION_OR_NONE,
     "JOB_MIDDLEWARE": (_paths, "a list of dotted paths"),
+    "IMPORTS": (_paths, "a list of dotted paths"),
+    "EAGER": (_switch, "True or False"),
     "STUCK_AFTER": _PERIOD,
     "RUN_DIR": (_folder, "the path of a folder"),
 }

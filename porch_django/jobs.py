@@ -6,8 +6,8 @@ from porch_django.queue.definitions.handlers import Handler, job
 from porch_django.queue.definitions.options import Concurrency, Rate
 from porch_django.queue.failures import Cancelled, Crashed, Failure
 from porch_django.queue.lifecycle.enqueue import JobRef, PreparedJob, enqueue
-from porch_django.queue.lifecycle.one_job import adiscard, aretry, discard, retry
-from porch_django.queue.results import NotStored, Result, result
+from porch_django.queue.lifecycle.one_job import adiscard, aretry, discard, result, retry
+from porch_django.queue.result_state import NotStored, Result
 
 __all__ = [
     "BadPayload",

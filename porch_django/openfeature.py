@@ -13,7 +13,7 @@ from openfeature.provider import AbstractProvider, Metadata
 
 from porch_django.flags import reading, registry
 from porch_django.flags.rules import Reason, Verdict
-from porch_django.models.flag_state import clean_name
+from porch_django.values.flag_state import clean_name
 
 __all__ = ["PorchProvider"]
 

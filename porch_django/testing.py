@@ -6,13 +6,11 @@ from typing import Any
 
 from porch_django.db import dialects
 from porch_django.flags.overrides import override_flags
-from porch_django.models import Job, State
 from porch_django.queue.codec import payloads
 from porch_django.queue.definitions import names, registry
 from porch_django.queue.definitions.handlers import Handler
 from porch_django.queue.definitions.options import whole_number
 from porch_django.queue.definitions.parameters import BY_POSITION
-from porch_django.runner import inline
 from porch_django.support import clock
 
 __all__ = ["drain", "enqueued", "override_flags"]
@@ -22,6 +20,8 @@ def drain(
     *, until: datetime | None = None, raise_errors: bool = True, max_jobs: int = 10_000
 ) -> int:
     """Run due jobs in this thread, and those that come due by `until`. Returns how many ran."""
+    from porch_django.runner import inline  # noqa: PLC0415
+
     if not isinstance(until, datetime | None):
         raise TypeError(f"until must be a datetime, not {until!r}. Add it to timezone.now().")
     whole_number(max_jobs, "max_jobs")
@@ -38,6 +38,8 @@ def drain(
 
 def enqueued(handler_or_kind: Handler[..., Any] | str) -> list[dict[str, Any]]:
     """The arguments of each waiting job of this kind, oldest first."""
+    from porch_django.models import Job, State  # noqa: PLC0415
+
     kind = getattr(handler_or_kind, "kind", handler_or_kind)
     if not isinstance(kind, str):
         raise TypeError(f"enqueued() takes a @job handler, a task or a kind, not {kind!r}.")

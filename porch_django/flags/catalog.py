@@ -12,8 +12,8 @@ from django.utils.translation import ngettext
 from porch_django.flags import registry
 from porch_django.flags.rules import Reason, Rule, bucket, judge
 from porch_django.models.flag import Flag
-from porch_django.models.flag_actor import ListedObject, identify, user_model
-from porch_django.models.flag_state import FlagState, is_clean_name
+from porch_django.values.flag_actor import ListedObject, identify, user_model
+from porch_django.values.flag_state import FlagState, is_clean_name
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,7 +9,7 @@ from django.core.exceptions import ImproperlyConfigured
 
 from porch_django.flags import registry
 from porch_django.flags.reading import ais_on, is_on
-from porch_django.models.flag_state import clean_name, clean_switch
+from porch_django.values.flag_state import clean_name, clean_switch
 
 Test = TypeVar("Test", bound=Callable[[Any], object])
 

@@ -6,8 +6,9 @@ from contextvars import ContextVar
 
 from django.db.models import Max, QuerySet
 
-from porch_django.models.flag import Changes, flag_alias
+from porch_django.models.flag import flag_alias
 from porch_django.models.flag_change import MAX_AUTHOR, FlagChange
+from porch_django.values.flag_state import Changes
 
 _author: ContextVar[str] = ContextVar("porch_flag_author", default="")
 

@@ -8,7 +8,7 @@ from unittest import TestCase
 from asgiref.sync import iscoroutinefunction
 
 from porch_django.flags import registry
-from porch_django.models.flag_state import clean_name, clean_switch
+from porch_django.values.flag_state import clean_name, clean_switch
 
 __all__ = ["override_flags"]
 

@@ -10,10 +10,10 @@ from porch_django.flags.registry import answer_without_row, defaults, overrides
 from porch_django.flags.rules import Rule, Verdict, judge
 from porch_django.flags.snapshot import drafts, store
 from porch_django.flags.snapshot.drafts import pending
-from porch_django.models.flag_actor import actor_types, check_actor
-from porch_django.models.flag_state import FlagState, clean_name, clean_switch
 from porch_django.support import tenants
 from porch_django.support.threads import in_thread
+from porch_django.values.flag_actor import actor_types, check_actor
+from porch_django.values.flag_state import FlagState, clean_name, clean_switch
 
 
 def is_on(name: str, actor: object = None, *, default: bool | None = None) -> bool:

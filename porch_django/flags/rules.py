@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from hashlib import sha256
 
 from porch_django.flags import registry, segments
-from porch_django.models.flag_actor import ListedObject, identify, model_of, user_model
-from porch_django.models.flag_state import FlagState
 from porch_django.support import tenants
+from porch_django.values.flag_actor import ListedObject, identify, model_of, user_model
+from porch_django.values.flag_state import FlagState
 
 _first_eight_bytes = struct.Struct(">Q").unpack_from
 

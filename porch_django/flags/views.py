@@ -9,8 +9,8 @@ from django.core.exceptions import ImproperlyConfigured
 from django.http import Http404, HttpRequest
 
 from porch_django.flags.reading import ais_on, is_on
-from porch_django.models.flag_actor import is_request
-from porch_django.models.flag_state import clean_name
+from porch_django.values.flag_actor import is_request
+from porch_django.values.flag_state import clean_name
 
 View = TypeVar("View", bound=Callable[..., Any])
 

@@ -13,9 +13,8 @@ from django.utils.translation import gettext_lazy as _
 
 from porch_django.db import dialects
 from porch_django.models.columns import NameField
-from porch_django.models.flag_state import MAX_NAME, FlagState, clean_name, is_clean_name
+from porch_django.values.flag_state import MAX_NAME, FlagState, clean_name, is_clean_name
 
-Changes = dict[str, tuple[FlagState | None, FlagState | None]]  # name: (before, after)
 _F = TypeVar("_F", bound="Flag")
 
 # Sent inside the writer's transaction, with `changes`, and `raw` for a fixture.

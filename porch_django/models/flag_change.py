@@ -2,7 +2,7 @@ from django.db import models
 from django.utils.translation import gettext_lazy as _
 
 from porch_django.models.columns import NameField, NowMs
-from porch_django.models.flag_state import MAX_NAME, FlagState
+from porch_django.values.flag_state import MAX_NAME, FlagState
 
 MAX_AUTHOR = 255
 

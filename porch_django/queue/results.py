@@ -3,8 +3,7 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 from uuid import UUID
 
 from django.utils.encoding import force_str
@@ -16,32 +15,12 @@ from porch_django.models.columns import NowMs
 from porch_django.queue import failures
 from porch_django.queue.codec import payloads
 from porch_django.queue.definitions import registry
-from porch_django.queue.failures import Failure
 from porch_django.queue.lifecycle.enqueue import JobRef, new_result_id
+from porch_django.queue.result_state import Result
 
 _COPIED = ("kind", "queue", "priority", "meta", "errors", "attempts", "runner_id")
 _TIMES = ("enqueued_at", "started_at")
 _TOKEN = re.compile(r"[A-Za-z0-9_-]{1,32}")
-
-
-class NotStored(ValueError):
-    """The job succeeded, but what it returned can't be given back."""
-
-
-@dataclass(frozen=True, slots=True)
-class Result:
-    status: Literal["waiting", "running", "succeeded", "failed", "discarded"]
-    _value: Any = None
-    errors: tuple[Failure, ...] = ()
-    note: str | None = None  # Why a return value could not be stored, or the job was discarded.
-    progress: tuple[int, int | None] | None = None  # Done and total, while it runs.
-
-    @property
-    def value(self) -> Any:
-        """What the handler returned, or None while it has not succeeded."""
-        if self.status == "succeeded" and self.note:
-            raise NotStored(self.note)
-        return self._value
 
 
 def of(job: Job, status: str, value: str | None = None, note: str | None = None) -> KeptResult:

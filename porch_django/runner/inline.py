@@ -13,7 +13,7 @@ from porch_django.queue.lifecycle import finish
 from porch_django.queue.lifecycle.claim import Capacity, Dispatcher
 from porch_django.runner.execution import contexts
 from porch_django.runner.execution.executor import Executor
-from porch_django.support import clock, tenants
+from porch_django.support import clock, internals, tenants
 
 
 def run_due(until: int | None, max_jobs: int) -> Generator[Outcome, None, None]:
@@ -42,11 +42,15 @@ def run_due(until: int | None, max_jobs: int) -> Generator[Outcome, None, None]:
 def _run_one(db: Dialect, dispatcher: Dispatcher) -> Outcome | None:
     while dispatcher.has_lanes:
         for claim in dispatcher.claim(db, Capacity(jobs=1)):
-            with tenants.restored():
-                outcome = _execute(db, claim)
+            outcome = execute(db, claim)
             finish.record(db, [outcome])
             return outcome
     return None
+
+
+def execute(db: Dialect, claim: Claim) -> Outcome:
+    with tenants.restored():
+        return _execute(db, claim)
 
 
 def _execute(db: Dialect, claim: Claim) -> Outcome:
@@ -55,7 +59,7 @@ def _execute(db: Dialect, claim: Claim) -> Outcome:
     # A query that fails breaks the test's transaction, in which the outcome has to be written.
     outcome = None
     try:
-        with transaction.atomic(db.alias):
+        with internals.test_atomic(db.connection):
             outcome = contexts.new_base().run(Executor(Attempt(claim)).run)
             broken = transaction.get_rollback(db.alias)
     except DatabaseError:  # PostgreSQL refused to release the savepoint, so Django rolled it back.

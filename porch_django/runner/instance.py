@@ -13,7 +13,7 @@ from django.core.exceptions import ImproperlyConfigured
 from porch_django.db import dialects
 from porch_django.queue import middleware
 from porch_django.queue.claims import new_token
-from porch_django.queue.definitions import registry
+from porch_django.queue.definitions import discovery, registry
 from porch_django.queue.lifecycle.recover import Departure
 from porch_django.queue.rollups import Tally
 from porch_django.runner.claiming.actor import Actor
@@ -111,6 +111,8 @@ class RunnerInstance:
             f"queues {', '.join(sorted(queues))}" if queues else "every queue",
             _count(len(registry.known()), "@job kind"),
         )
+        for module, package in discovery.passed_over.items():
+            logger.warning("Passed over %s: it needs %s, which is not installed.", module, package)
 
     def _after_beat(self) -> None:
         self._actor.wake()

@@ -1,12 +1,15 @@
 import atexit
 import os
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from porch_django import conf
 from porch_django.runner.config import RunnerConfig
-from porch_django.runner.instance import RunnerInstance
 from porch_django.support import clock
 from porch_django.support.clock import Duration
+
+if TYPE_CHECKING:
+    from porch_django.runner.instance import RunnerInstance
 
 
 class Runner:
@@ -26,12 +29,14 @@ class Runner:
         self._started: tuple[int, RunnerInstance] | None = None
 
     @property
-    def _instance(self) -> RunnerInstance | None:
+    def _instance(self) -> "RunnerInstance | None":
         # A fork copies the instance but none of its threads.
         return self._started[1] if self._started and self._started[0] == os.getpid() else None
 
     def start(self) -> None:
         """Returns at once. If the database is down, the runner waits for it."""
+        from porch_django.runner.instance import RunnerInstance  # noqa: PLC0415
+
         if self._instance and not self._instance.stopping:
             return
         instance = RunnerInstance(self._config)
@@ -53,6 +58,6 @@ class Runner:
         return instance.stop(seconds) if (instance := self._instance) else True
 
 
-def _abandon(pid: int, instance: RunnerInstance) -> None:
+def _abandon(pid: int, instance: "RunnerInstance") -> None:
     if pid == os.getpid():
         instance.abandon()

@@ -9,6 +9,7 @@ from porch_django.db import dialects
 from porch_django.jobs import Snooze, current, enqueue, job
 from porch_django.models import Heartbeat, Job, Rollup
 from porch_django.queue import failures
+from porch_django.queue.definitions import discovery
 from porch_django.queue.lifecycle import actions
 from tests.app.models import Note
 from tests.waiting import wait_for
@@ -242,3 +243,9 @@ def test_a_stopped_runner_starts_again(note, start_runner):
     note.enqueue()
     runner.start()
     emptied()
+
+
+def test_a_runner_names_the_tasks_modules_that_were_passed_over(start_runner, caplog, monkeypatch):
+    monkeypatch.setitem(discovery.passed_over, "mailer.tasks", "huey")
+    start_runner()
+    assert caplog.text.count("mailer.tasks: it needs huey") == 1

@@ -12,8 +12,8 @@ from django.apps import apps
 from django.contrib.auth import get_user_model
 from django.core.exceptions import ObjectDoesNotExist, ValidationError
 
-from porch_django.models.flag_actor import Listed, clean_entry
-from porch_django.models.flag_state import check_actor_count
+from porch_django.values.flag_actor import Listed, clean_entry
+from porch_django.values.flag_state import check_actor_count
 
 _SEPARATOR = re.compile(r"[\s,;]")
 _OBJECT = re.compile(r"(\w+\.\w+):(.+)")

@@ -16,9 +16,9 @@ from django.views.decorators.http import require_POST
 from porch_django.admin import base
 from porch_django.admin.flags import actors, pages
 from porch_django.admin.flags.form import FlagForm
-from porch_django.flags import catalog, history, writing
+from porch_django.flags import catalog, changes, history
 from porch_django.models.flag import Flag, flag_alias, flag_transaction
-from porch_django.models.flag_state import clean_name, is_clean_name
+from porch_django.values.flag_state import clean_name, is_clean_name
 
 
 class FlagAdmin(base.PorchAdmin):
@@ -142,7 +142,7 @@ class FlagAdmin(base.PorchAdmin):
         # A declared flag exists already, as far as an operator is concerned.
         base.require(bool(entry.row) or entry.declared or self.has_add_permission(request))
         with flag_transaction(flag_alias()):
-            flag = writing.write(entry.name, columns, request.user.get_username())
+            flag = changes.write(entry.name, columns, request.user.get_username())
             words = {"name": flag.name, "state": catalog.summarize(flag.state)}
             message = _("%(name)s is now %(state)s.") % words
             self.log_change(request, flag, message)

@@ -11,9 +11,9 @@ from django.utils.translation import gettext_lazy as _
 from porch_django.admin.flags import actors
 from porch_django.flags import registry
 from porch_django.models.flag import Flag
-from porch_django.models.flag_actor import to_json
-from porch_django.models.flag_state import clean_name, clean_percent, clean_segments
 from porch_django.support import lists
+from porch_django.values.flag_actor import to_json
+from porch_django.values.flag_state import clean_name, clean_percent, clean_segments
 
 
 class Parsed(forms.CharField):

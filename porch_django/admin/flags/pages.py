@@ -8,9 +8,9 @@ from django.http import Http404, QueryDict
 
 from porch_django.admin.flags import actors
 from porch_django.flags import catalog, history
-from porch_django.models.flag_actor import clean_entry
 from porch_django.models.flag_change import FlagChange
 from porch_django.support import clock
+from porch_django.values.flag_actor import clean_entry
 
 PER_PAGE = 100
 _MINUTE = timedelta(minutes=1)

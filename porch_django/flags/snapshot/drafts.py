@@ -9,10 +9,9 @@ from django.db import connections
 from django.db.backends.base.base import BaseDatabaseWrapper
 
 from porch_django.flags.rules import Rule
-from porch_django.models.flag import Changes
-from porch_django.models.flag_state import FlagState
 from porch_django.support import internals
 from porch_django.support.threads import at_fork
+from porch_django.values.flag_state import Changes, FlagState
 
 # Oldest first. Empty nearly always, which is all that a warm read has to know.
 pending: list["Draft"] = []

@@ -8,13 +8,18 @@ from django.db import InterfaceError, OperationalError, ProgrammingError, connec
 from porch_django.db import dialects
 from porch_django.db.base import Dialect
 from porch_django.flags.snapshot import drafts
-from porch_django.models.flag import Flag, FlagQuerySet
-from porch_django.models.flag_state import FlagState
 from porch_django.support import internals
+from porch_django.values.flag_state import FlagState
 
 
 class NoTable(ProgrammingError):
     """`migrate` has yet to make the flags' table."""
+
+
+def flag_alias() -> str:
+    from porch_django.models import flag  # noqa: PLC0415
+
+    return flag.flag_alias()
 
 
 def load_on_callers_connection(alias: str, *, failing: bool) -> dict[str, FlagState] | None:
@@ -43,6 +48,8 @@ def load_on_new_connection(alias: str) -> dict[str, FlagState]:
 
 
 def _load(db: Dialect) -> dict[str, FlagState]:
+    from porch_django.models.flag import Flag, FlagQuerySet  # noqa: PLC0415
+
     try:
         states = FlagQuerySet(Flag, using=db.alias).states()
     except (OperationalError, ProgrammingError) as error:

@@ -17,10 +17,10 @@ from django.dispatch import receiver
 from porch_django import conf
 from porch_django.flags.rules import Rule
 from porch_django.flags.snapshot import loading
-from porch_django.models.flag import flag_alias
-from porch_django.models.flag_state import FlagState
+from porch_django.flags.snapshot.loading import flag_alias
 from porch_django.support import internals, logs
 from porch_django.support.threads import at_fork, in_thread
+from porch_django.values.flag_state import FlagState
 from porch_django.wake.stamp import Stamp, private_word
 
 logger = logs.SafeLogger(__name__)

@@ -6,9 +6,9 @@ from typing import Any
 from django.core.management import BaseCommand, CommandError
 from django.db import DatabaseError
 
-from porch_django.flags import catalog, writing
+from porch_django.flags import catalog, changes
 from porch_django.management import preflight, terminal
-from porch_django.models.flag_state import clean_name, clean_percent
+from porch_django.values.flag_state import clean_name, clean_percent
 
 HELP = "List the flags, show one, or set one."
 
@@ -53,7 +53,7 @@ def _handle_one(command: BaseCommand, name: str, words: list[str], create: bool)
         if not change:
             raise ValueError(f"There is no flag {name!r}. Add on or off to make it.")
     if change:
-        writing.write(name, change, _author())
+        changes.write(name, change, _author())
     _show(command, [catalog.entry(name)])
     if name not in known and not create:
         command.stderr.write(f"There was no flag {name!r}, so this made it.")

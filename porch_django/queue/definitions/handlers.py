@@ -38,6 +38,12 @@ class Handler(Generic[P, R]):
     def __repr__(self) -> str:
         return f"<Handler {self.kind}>"
 
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        """By name, as a function is. A copy from `using` takes its options along."""
+        if self is self.definition.sender:
+            return self.definition.function.__qualname__
+        return _with_template, (self.definition.sender, self.template)
+
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         value: R = self.definition.function(*args, **kwargs)
         return value
@@ -71,6 +77,10 @@ class Handler(Generic[P, R]):
         if not isinstance(kwargs, _MAPPINGS):
             raise TypeError(f"Each job needs a dict of arguments, not {type(kwargs).__name__}.")
         return enqueue.fill(self.template, self.definition, self.definition.bind(args, kwargs))
+
+
+def _with_template(handler: Handler[P, R], template: NewJob) -> Handler[P, R]:
+    return Handler(handler.definition, template)
 
 
 class _Decorator(Protocol):

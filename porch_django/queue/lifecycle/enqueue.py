@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, TypedDict, Unpack
+from typing import Any, Protocol, TypedDict, Unpack
 
 from django.db import DatabaseError
 from django.views.decorators.debug import sensitive_variables
@@ -60,6 +60,16 @@ class PreparedJob:
     def new_row(self) -> NewJob:
         """It may be stored many times, and each job needs a result id of its own."""
         return self.row._replace(result_id=new_result_id()) if self.row.result_id else self.row
+
+
+class Eager(Protocol):
+    """Runs jobs in the caller."""
+
+    def is_running_a_job(self) -> bool: ...
+    def store(self, job: NewJob) -> JobRef: ...
+
+
+eager: Eager | None = None  # Set while `PORCH["EAGER"]` is on.
 
 
 def template(kind: str, definition: Definition | None) -> NewJob:
@@ -139,10 +149,16 @@ def _timed(job: NewJob, now: int) -> NewJob:
 
 def insert(job: NewJob) -> JobRef:
     """On behalf of the app's code, so with the `meta` that middleware takes from its context."""
-    return store(with_meta(job, middleware.new_meta(job.kind)))
+    job = with_meta(job, middleware.new_meta(job.kind))
+    return eager.store(job) if eager else write(job)
 
 
 def store(job: NewJob) -> JobRef:
+    """On porch's own behalf. It is eager only if an eager job caused it, so never in a runner."""
+    return eager.store(job) if eager and eager.is_running_a_job() else write(job)
+
+
+def write(job: NewJob) -> JobRef:
     db = dialects.current()
     try:
         job_id = db.insert(_timed(job, db.now()) if job.expires_ms else job)
@@ -161,6 +177,9 @@ def insert_many(jobs: Iterable[NewJob]) -> int:
     now, meta_for = functools.cache(db.now), functools.cache(middleware.new_meta)
     if middleware.hooks("enqueue"):
         jobs = (with_meta(job, meta_for(job.kind)) for job in jobs)
+    if eager:
+        with db.writing():
+            return len([eager.store(job) for job in jobs])
     jobs = (_timed(job, now()) if job.delay_ms or job.expires_ms else job for job in jobs)
     with db.writing():
         for chunk in _chunks(jobs):

@@ -5,9 +5,8 @@ import time
 import pytest
 from django.db import connection
 
-from porch_django.jobs import job, result
+from porch_django.jobs import NotStored, job, result
 from porch_django.models import Job
-from porch_django.queue import results
 from porch_django.queue.lifecycle.claim import Dispatcher
 from porch_django.queue.schedules.scheduler import Scheduler
 from tests.runner.helpers import last_error, refusing, settled, sql
@@ -27,7 +26,7 @@ def test_a_value_that_the_database_refuses_costs_only_that_value(start_runner):
     with refusing("INSERT", "wf_results", "NEW.value = '25'"):
         start_runner()
         settled()
-    with pytest.raises(results.NotStored, match="not this one"):
+    with pytest.raises(NotStored, match="not this one"):
         _ = result(refs.pop(25)).value
     assert [result(ref).value for ref in refs] == [n for n in range(40) if n != 25]
     assert sorted(runs) == list(range(40))

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any, Self
 
-from porch_django.models.flag_actor import Listed, clean_entry, from_json, to_json
 from porch_django.support import lists
+from porch_django.values.flag_actor import Listed, clean_entry, from_json, to_json
 
 MAX_NAME = 100
 MAX_ACTORS = 10_000
@@ -136,3 +136,6 @@ def _items(given: Iterable[Any], what: str) -> Iterable[Any]:
     if not isinstance(given, Iterable) or isinstance(given, bytes | bytearray):
         raise TypeError(f"{what} must be a list, not {reprlib.repr(given)}.")
     return lists.split(given) if isinstance(given, str) else given
+
+
+Changes = dict[str, tuple[FlagState | None, FlagState | None]]  # name: (before, after)
