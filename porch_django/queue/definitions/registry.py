@@ -12,6 +12,24 @@ _spellings = {("queue name", "default"): "default"}
 # Kinds that no decorator registers are looked up by their prefix when a job of theirs appears.
 finders: dict[str, Callable[[str], Definition | None]] = {}
 
+# What is to be called once the project's handlers are imported. None from then on.
+_waiting: list[Callable[[], object]] | None = []
+
+
+def after_discovery(callback: Callable[[], object]) -> None:
+    """For declarations that need the settings, made by code that is imported before them."""
+    if _waiting is None:
+        callback()
+    else:
+        _waiting.append(callback)
+
+
+def end_discovery() -> None:
+    global _waiting
+    while _waiting:
+        _waiting.pop(0)()
+    _waiting = None
+
 
 def register(definition: Definition) -> None:
     claimed = [("queue name", definition.options.queue), *(("kind", k) for k in definition.kinds)]

@@ -1,0 +1,109 @@
+"""A task as a kind of job."""
+
+import functools
+import inspect
+import math
+from collections.abc import Callable, Mapping, Sequence
+from contextvars import ContextVar
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from typing import TYPE_CHECKING, Any
+
+from django.utils import timezone
+
+from porch_django.celery import running, values
+from porch_django.queue.definitions.definition import Definition
+from porch_django.queue.definitions.options import Options, Rate
+from porch_django.queue.definitions.parameters import BY_POSITION
+from porch_django.support import clock
+
+if TYPE_CHECKING:
+    from porch_django.celery.task import Task
+
+CALL_OPTIONS = ("countdown", "eta", "queue", "priority", "expires", "ignore_result")
+_UNITS = {"": 1, "s": 1, "m": 60, "h": 3600}
+
+# Each job runs in a context of its own, so this is set only for the attempt that asked to retry.
+_retrying: ContextVar[tuple[Definition, Options]] = ContextVar("porch_celery_retrying")
+
+
+class TaskDefinition(Definition):
+    def __init__(self, task: "Task", function: Callable[..., Any]) -> None:
+        @functools.wraps(function, updated=())
+        def handler(*args: Any, **kwargs: Any) -> Any:
+            return self._run(values.unpack(list(args)), values.unpack(kwargs))
+
+        # The core stores arguments by name, and so would refuse a task that takes `*args`.
+        vars(handler)["__signature__"] = inspect.signature(lambda **arguments: None)
+        self.task = task
+        self.signature = inspect.signature(task.run, follow_wrapped=False)
+        parameters = inspect.signature(task.run).parameters.values()
+        self.labels = [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
+        timeout = task.soft_time_limit or task.time_limit or None
+        options = Options(max_attempts=1, timeout=timeout, rate=_rate(task.rate_limit))
+        super().__init__(task.name, handler, options)
+        self.sender = task
+        self.parameters.positions = self.labels  # Masking goes by them.
+
+    @property
+    def options(self) -> Options:
+        """A failure is final, unless its attempt has called `retry`."""
+        definition, options = _retrying.get((self, self._options))
+        return options if definition is self else self._options
+
+    @options.setter
+    def options(self, options: Options) -> None:
+        self._options = options
+
+    def _run(self, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        from porch_django.celery import rows  # noqa: PLC0415
+
+        claim = rows.current_claim()
+        task_id = rows.task_id(claim.id, claim.result_id)
+        request = running.Request(task_id, args, kwargs, claim.attempts, called_directly=False)
+        state, value = running.trace(self.task, request)
+        # Celery has sent the retry by now, so it happens even if the task caught the exception.
+        if retry := request.retry:
+            if request.next_call:
+                rows.replace_arguments(by_name(self, *request.next_call))
+            wait = max(0, seconds_until(retry.when or 0))
+            _retrying.set(
+                (self, replace(self._options, max_attempts=claim.attempts + 2, backoff=wait))
+            )
+            raise retry.exc or retry
+        if state != "SUCCESS":
+            raise value
+        return values.pack(value) if claim.keeps_result else None
+
+
+def by_name(
+    definition: TaskDefinition | None, args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Names let the admin mask a secret, and let a `@job` of the same kind take over the row."""
+    labels = definition.labels if definition else []
+    names = [
+        labels[n] if n < len(labels) and labels[n] not in kwargs else f"${n}"
+        for n in range(len(args))
+    ]
+    if reserved := kwargs.keys() & {BY_POSITION, *names}:
+        raise TypeError(f"The name {min(reserved)!r} is reserved. Rename it.")
+    arguments: dict[str, Any] = values.pack({**dict(zip(names, args, strict=True)), **kwargs})
+    return {**arguments, BY_POSITION: names} if names else arguments
+
+
+def seconds_until(when: float | timedelta | datetime) -> float:
+    if isinstance(when, datetime):  # Celery reads a naive one as UTC.
+        moment = when.replace(tzinfo=UTC) if timezone.is_naive(when) else when
+        return (moment - datetime.now(UTC)).total_seconds()
+    if isinstance(when, int | float) and when < 0:
+        return when
+    return clock.seconds(when, "countdown, eta or expires")
+
+
+def _rate(limit: str | float | None) -> Rate | None:
+    text, _, unit = str(limit or 0).partition("/")
+    try:
+        count, per = float(text), _UNITS[unit]
+    except (KeyError, ValueError):
+        raise ValueError(f"rate_limit is {limit!r}. Use '10/s', '10/m' or '10/h'.") from None
+    return Rate(math.ceil(count), per=per * math.ceil(count) / count) if count else None
