@@ -144,7 +144,10 @@ def _build(function: Any, options: dict[str, Any], app: object) -> Task:
     run = function if options.get("bind") else staticmethod(function)
     attributes = {
         **options,
-        "app": app, "run": run, "__wrapped__": run, "__doc__": function.__doc__,
+        "app": app,
+        "run": run,
+        "__wrapped__": run,
+        "__doc__": function.__doc__,
         "name": options.get("name") or f"{function.__module__}.{function.__name__}",
         "__module__": function.__module__,
     }

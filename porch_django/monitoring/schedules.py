@@ -72,8 +72,8 @@ class StuckSchedules:
     @property
     def advice(self) -> str:
         return _(
-            "Start a runner with this code. If one is running, it doesn’t import the handler or "
-            "the schedule: move that to an app’s jobs.py, or list its module in PORCH['IMPORTS']."
+            "Start a runner with this code. If one is running, it doesn't import the handler or "
+            "the schedule: move that to an app's jobs.py, or list its module in PORCH['IMPORTS']."
         )
 
     def lines(self) -> list[str]:

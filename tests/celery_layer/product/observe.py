@@ -135,7 +135,6 @@ def celery_ticks():
 
 def porch_ticks():
     from porch_django.queue.schedules.declarations import declared  # noqa: PLC0415
-
     from porch_django.support.clock import to_datetime, to_stamp  # noqa: PLC0415
 
     for name, entry in declared().items():
