@@ -80,7 +80,7 @@ class ResultAdmin(base.ReadOnlyAdmin):
         job = Masked(result.kind, result.payload)
         returned = job.scrub(_returned(result.value, indent=2))
         # A discard can come long after the last run.
-        ran = result.started_at and result.status != "discarded"
+        started = None if result.status == "discarded" else result.started_at
         context = {
             "title": name,
             "original": name,
@@ -93,7 +93,7 @@ class ResultAdmin(base.ReadOnlyAdmin):
             "attempts": cells.attempts(job.failures(result.errors), now),
             "enqueued": cells.when(result.enqueued_at, now),
             "finished": cells.when(result.finished_at, now),
-            "took": ran and wording.run_time(result.finished_at - result.started_at),
+            "took": started and wording.run_time(result.finished_at - started),
         }
         return self.render(request, "result", {**context, **(extra_context or {})})
 
