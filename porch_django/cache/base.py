@@ -9,7 +9,7 @@ from django.core.cache.backends.base import DEFAULT_TIMEOUT, BaseCache, default_
 from django.core.exceptions import SynchronousOnlyOperation
 
 from porch_django.cache import options
-from porch_django.cache.entries import Timeout, expiry
+from porch_django.cache.entries import Timeout
 
 T = TypeVar("T")
 
@@ -62,9 +62,6 @@ class Backend(BaseCache):
         if len(made) > _LONGEST_PORTABLE_KEY or " " in made or not made.isprintable():
             self.validate_key(made)
         return made
-
-    def _expiry(self, now_ms: float, timeout: Timeout) -> float:
-        return expiry(now_ms, self.default_timeout if timeout is DEFAULT_TIMEOUT else timeout)
 
     def _call(self, keys: Iterable[Any], method: Callable[..., T], *args: Any) -> Awaitable[T]:
         """Call a sync method that makes these keys, from async code, on the request's thread.

@@ -140,6 +140,9 @@ class FifoCache(Backend, LocMemCache):
         """This LOCATION's figures in this process."""
         return self._store.stats()
 
+    def _expiry(self, now_ms: float, timeout: Timeout) -> float:
+        return expiry(now_ms, self.default_timeout if timeout is DEFAULT_TIMEOUT else timeout)
+
     def _swap(self, key: str, old: Entry | None, new: Entry, now_ms: float) -> bool:
         return self._store.swap(key, old, new, now_ms, self._limits)
 
