@@ -16,7 +16,7 @@ PEERS = {
     "pgqueuer": (("PostgreSQL",), 3000),
 }
 NOTIFY_PEERS = ("huey", "procrastinate", "pgqueuer")
-SYSTEMS = ("porch", "floor", *PEERS, "django-waffle", "locmemcache")
+SYSTEMS = ("porch", "floor", *PEERS, "django-waffle", "locmemcache", "rediscache", "databasecache")
 
 
 @dataclass(frozen=True)
@@ -162,5 +162,21 @@ MEASURES = {
     ),
     "cache": Measure(
         "Cache, beside LocMemCache", _paired("floor", "cache.operations", "locmemcache")
+    ),
+    "shared": Measure(
+        "SharedCache, beside Django's shared backends",
+        [
+            Case("", "porch", f"shared_cache.{function}", sizes={"size": size}, beside=peer)
+            for function, peer, size in (
+                ("beside_redis", "rediscache", 21),
+                ("beside_database_cache", "databasecache", 9),
+            )
+        ],
+        rounds=1,
+    ),
+    "shared-scale": Measure(
+        "SharedCache when full, beside itself with a thousand entries",
+        [Case("", "porch", "shared_cache.at_scale", sizes={"size": 7, "entries": 1_000_000})],
+        rounds=1,
     ),
 }

@@ -23,6 +23,7 @@ class Target:
     against_database: str = ""
     at_least: float | None = None
     at_most: float | None = None
+    only_on: str = ""  # A database.
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,8 @@ class Verdict:
 
 def judge(target: Target, results: Results, database: str) -> Verdict | None:
     """None where a figure that it needs has not been measured."""
+    if target.only_on not in ("", database):
+        return None
     measure, name = target.measure, ""
     labels = results.table(measure, database) if target.label == _EVERY else [target.label]
     if not (ours := _medians(results, measure, database, tuple(labels), target.figure)):
@@ -129,4 +132,10 @@ TARGETS = [
         "cache", "Cache set at capacity, text", "text set at capacity", "speed-up", at_least=2.5
     ),
     Target("cache", "Cache, the worst operation", _EVERY, "speed-up", at_least=1),
+    *(
+        Target("shared", f"Shared cache, {label}", label, "speed-up", at_least=least, only_on=where)
+        for label in ("get, RedisCache", "set, RedisCache")
+        for where, least in (("SQLite", 2), ("PostgreSQL", 0.75))
+    ),
+    Target("shared-scale", "Shared cache when full", _EVERY, "speed-up", at_least=1 / 1.5),
 ]

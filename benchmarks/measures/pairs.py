@@ -17,9 +17,17 @@ def loop(statement: str, **names: Any) -> Loop:
     return compiled
 
 
-def compare(label: str, ours: Loop, theirs: Loop, bursts: int, calls: int = 1000) -> Figures:
+def compare(
+    label: str,
+    ours: Loop,
+    theirs: Loop,
+    bursts: int,
+    calls: int = 1000,
+    before_each: Callable[[], object] = lambda: None,
+) -> Figures:
     pairs = []
     for burst in range(bursts):
+        before_each()
         keys = [f"key:{burst}:{n}" for n in range(calls)]
         pairs.append((_nanoseconds(ours, keys), _nanoseconds(theirs, keys)))
     return {
