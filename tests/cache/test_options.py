@@ -57,8 +57,9 @@ def test_the_database_must_be_an_alias(make):
 
 def test_the_cache_works_before_django_is_set_up(pytestconfig):
     code = """
-import sys
+import os, sys
 sys.modules.update(_sqlite3=None, fcntl=None)  # As some builds of Python lack them.
+vars(os).pop("fork", None)  # Those without fcntl lack this too.
 from django.conf import settings
 from porch_django.cache import FifoCache
 print(FifoCache("", {}).get_or_set("k", list), settings.configured)
