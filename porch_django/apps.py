@@ -28,6 +28,7 @@ class PorchConfig(AppConfig):
         setting_changed.connect(_follow_eager)
         registry.finders[TASK_PREFIX] = _find_task
         discovery.import_handlers()
+        registry.end_discovery()
         autodiscover_modules("flags")
 
 

@@ -23,6 +23,7 @@ from porch_django.queue.claims import Claim
 from porch_django.queue.codec import payloads
 from porch_django.queue.definitions import registry
 from porch_django.queue.lifecycle import enqueue, finish, one_job
+from porch_django.queue.result_state import NotStored
 
 _STATE = "celery_state"  # In a job's meta, what `update_state` gave. Stored rows depend on it.
 
@@ -127,7 +128,7 @@ def state_of(given: object) -> tuple[str, Any]:
     if row.status == "discarded":
         return "REVOKED", TaskRevokedError("expired" if row.note == finish.EXPIRED else "revoked")
     if row.value is None:
-        return "FAILURE", results.NotStored(row.note)
+        return "FAILURE", NotStored(row.note)
     return "SUCCESS", values.unpack(payloads.decode_value(row.value))
 
 

@@ -45,9 +45,10 @@ def test_a_project_sees_the_same_on_both(transactional_db, tmp_path, run_dir):
 
         options = "--bind", "127.0.0.1", "--port", port, "--save", ""
         children.start("redis-server", *options, cwd=tmp_path).wait_for_log("Ready to accept")
+        # One process: with two, a retry may start before on_retry is called.
         worker = python(
             theirs,
-            "celery -A product worker -c 2 -Q celery,other -l info --without-mingle",
+            "celery -A product worker -c 1 -Q celery,other -l info --without-mingle",
         )
         python(ours, "django runjobs --queues celery,other")
         observers = [python(ours, "product.observe porch")]

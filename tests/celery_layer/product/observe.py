@@ -25,7 +25,7 @@ VALUES = (
     *(START, date(2031, 1, 2), Decimal("1.10"), UUID(int=7), HTTPStatus.OK, gettext_lazy("lazy")),
 )
 CALLS = {
-    "values": lambda: tasks.echo.delay(*VALUES, first="by name"),
+    "values": lambda: tasks.echo.delay(*VALUES, last="by name"),
     "default": lambda: tasks.add.delay(1),
     "countdown": lambda: tasks.add.apply_async([1], {"y": 2}, countdown=0.1, priority=3),
     "eta": lambda: tasks.add.apply_async((1, 2), eta=datetime.now(UTC) - timedelta(hours=1)),
