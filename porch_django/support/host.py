@@ -7,6 +7,7 @@ import socket
 import stat
 import tempfile
 from contextlib import suppress
+from importlib.util import find_spec
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -15,7 +16,7 @@ from porch_django.support import internals, logs
 from porch_django.support.threads import at_fork
 
 # Windows has none of the file locks, local sockets and signals that porch uses elsewhere.
-POSIX = hasattr(os, "fork") and hasattr(socket, "AF_UNIX")
+POSIX = hasattr(os, "fork") and hasattr(socket, "AF_UNIX") and bool(find_spec("fcntl"))
 if POSIX:
     import fcntl
 
