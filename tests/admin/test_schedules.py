@@ -132,7 +132,8 @@ class TestUnknownToRunners:
 
     def test_one_that_is_declared_where_no_runner_looks(self, stuck, report):
         declare("all reports", report.prepare(), Every.of(60))
-        rows.runner(kinds={"report": None}, started_at=rows.now())
+        rows.runner(kinds={"report": None})
+        Heartbeat.objects.update(started_at=rows.now())
         assert not stuck()
         Heartbeat.objects.update(started_at=rows.now() - MINUTE)
         assert stuck()
