@@ -1,6 +1,8 @@
 """Schedules as `porch_django.schedules` shows them."""
 
+from contextlib import suppress
 from datetime import timedelta
+from typing import Any
 
 from porch_django.db import dialects
 from porch_django.models import Schedule
@@ -34,14 +36,10 @@ def starting_with(scope: str, prefix: str) -> list[ScheduleState]:
 
 
 def _state(row: Schedule) -> ScheduleState:
-    arguments = payloads.decode(row.payload or declared_payload(row.name))
-    if definition := registry.get(row.kind):
-        arguments = definition.restore(arguments)
-    arguments.pop(BY_POSITION, None)
     return ScheduleState(
         name=row.name,
         kind=row.kind,
-        arguments=arguments,
+        arguments=_arguments(row),
         cron=row.cron or None,
         every=timedelta(milliseconds=row.every_ms) if row.every_ms else None,
         tz=row.tz or None,
@@ -49,6 +47,16 @@ def _state(row: Schedule) -> ScheduleState:
         next_at=clock.to_datetime(row.next_at) if row.next_at and not row.paused else None,
         last_at=clock.to_datetime(row.last_at) if row.last_at else None,
     )
+
+
+def _arguments(row: Schedule) -> dict[str, Any]:
+    arguments = payloads.decode(row.payload or declared_payload(row.name))
+    if definition := registry.get(row.kind):
+        # A deploy may have removed an enum's member. Code must still be able to find and mend it.
+        with suppress(TypeError, ValueError):
+            arguments = definition.restore(arguments)
+    arguments.pop(BY_POSITION, None)
+    return arguments
 
 
 def declared_payload(name: str) -> str:

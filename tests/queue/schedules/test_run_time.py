@@ -62,6 +62,12 @@ def test_it_reads_back_as_it_was_set(report):
     assert schedules.get("r:8") is None
 
 
+def test_an_enum_member_that_has_left_the_code_reads_as_its_value(report):
+    schedules.set("r", report.prepare(style=Style.BRIEF), every=60)
+    Schedule.objects.update(payload='{"style": "long"}')
+    assert [one.arguments for one in schedules.all()] == [{"style": "long"}]
+
+
 def test_all_lists_both_sorts_by_an_exact_prefix(report):
     job("r_code", every=20)(lambda: None)
     for name in ("r_2", "r_1", "R_3", "rx"):
