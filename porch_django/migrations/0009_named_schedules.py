@@ -28,6 +28,7 @@ class Migration(migrations.Migration):
         migrations.AddField("schedule", "options", models.TextField(null=True)),
         migrations.AddField("schedule", "every_ms", models.BigIntegerField(null=True)),
         migrations.AddField("schedule", "planned_at", models.BigIntegerField(null=True)),
+        migrations.AddField("schedule", "last_discard_reason", models.TextField(null=True)),
         migrations.AddField(
             "schedule", "paused", models.BooleanField(default=False, db_default=False)
         ),
@@ -36,5 +37,8 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             "schedule", models.Index(fields=["paused", "next_at"], name="wf_schedules_next")
+        ),
+        migrations.AddIndex(
+            "schedule", models.Index(fields=["last_job_id"], name="wf_schedules_last_job")
         ),
     ]

@@ -23,6 +23,8 @@ class Schedule(models.Model):
     planned_at = models.BigIntegerField(null=True)  # The time at which `next_at` was worked out.
     last_at = models.BigIntegerField(null=True)
     last_job_id = models.BigIntegerField(null=True)
+    # Why that job was discarded. If it is gone and this is empty, it succeeded.
+    last_discard_reason = models.TextField(null=True)
     fault = models.TextField(null=True)  # Why its tick can't be enqueued. `next_at` is the retry.
     retired_at = models.BigIntegerField(null=True)  # When runners found it gone from the code.
 
@@ -32,7 +34,10 @@ class Schedule(models.Model):
         verbose_name_plural = _("schedules")
         default_permissions = ("view", "change")
         constraints = [models.UniqueConstraint(fields=["scope", "name"], name="wf_schedules_name")]
-        indexes = [models.Index(fields=["paused", "next_at"], name="wf_schedules_next")]
+        indexes = [
+            models.Index(fields=["paused", "next_at"], name="wf_schedules_next"),
+            models.Index(fields=["last_job_id"], name="wf_schedules_last_job"),
+        ]
 
     def __str__(self) -> str:
         return str(self.name)

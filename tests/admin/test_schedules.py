@@ -1,14 +1,18 @@
 import json
+import re
+from datetime import timedelta
 
 import pytest
 from django.contrib.admin.models import LogEntry
 from django.core.management import call_command
+from django.utils import timezone
 
 from porch_django import schedules
 from porch_django.jobs import job
 from porch_django.models import Heartbeat, Job, Schedule
 from porch_django.queue.schedules.declarations import declare
 from porch_django.queue.schedules.timing import Every
+from porch_django.testing import drain
 from tests.admin import rows
 from tests.admin.rows import MINUTE
 from tests.queue.schedules.helpers import ACCOUNTS, as_account
@@ -77,10 +81,77 @@ def test_the_buttons_act_on_one_tenants_schedule_and_are_logged(staff, report, c
     run = Job.objects.get()
     assert run.meta == acme.get().meta
     assert [entry.change_message for entry in LogEntry.objects.order_by("pk")] == [
-        "Paused weekly.",
-        f"Enqueued weekly as job #{run.pk}.",
-        "Resumed weekly.",
+        "Paused weekly (acme).",
+        f"Enqueued weekly (acme) as job #{run.pk}.",
+        "Resumed weekly (acme).",
     ]
+    assert client.get(PAGE, {"q": "zeta"}).text.count('name="pause"') == 1
+
+
+def test_the_list_narrows_to_the_paused_or_the_troubled(read, report):
+    rows.runner(kinds={"report": None})
+    for name in ("sound", "paused", "failed", "faulty"):
+        schedules.set(name, report.prepare(), every=60)
+    job("unknown", every=60)(lambda: None)
+    schedules.pause("paused")
+    Schedule.objects.filter(name="failed").update(last_job_id=rows.failed("report").pk)
+    Schedule.objects.filter(name="faulty").update(fault="No such zone.", meta="{")
+
+    def names(show):
+        return set(re.findall(r'name="run_now" value="(\w+)"', read("schedule/", show=show)))
+
+    assert names("paused") == {"paused"}
+    assert names("troubled") == {"failed", "faulty", "unknown"}
+    assert names("\0") == {"sound", "paused", "failed", "faulty", "unknown"}
+    schedules.resume("paused")
+    assert "Nothing matches" in read("schedule/", show="paused")
+
+
+class TestLastRun:
+    @pytest.fixture
+    def ending(self, read):
+        return lambda: re.findall(r"porch-badge [^>]*>([^<]+)", read("schedule/"))[0]
+
+    @pytest.fixture
+    def run(self, admin_client):
+        return lambda **form: admin_client.post(PAGE, {"run_now": "nightly", **form}, follow=True)
+
+    def test_it_shows_how_it_ended_though_no_runner_has_started(self, run, ending):
+        outage = [True]
+
+        @job("nightly", cron="@daily", max_attempts=2, backoff=60)
+        def nightly():
+            assert not outage
+
+        assert "Never" not in run().text
+        assert ending() == "Waiting"
+        drain(raise_errors=False)
+        assert ending() == "Retrying"
+        drain(until=timezone.now() + timedelta(hours=1), raise_errors=False)
+        assert ending() == "Failed"
+        outage.clear()
+        run()
+        drain()
+        assert ending() == "Succeeded"
+
+    @pytest.mark.parametrize("state", ["waiting", "running"])
+    def test_a_run_that_would_overlap_it_asks_first(self, run, state):
+        job("nightly", cron="@daily")(lambda: None)
+        run()
+        Job.objects.update(state=state)
+        first = Job.objects.get().pk
+        assert f'name="beside" value="{first}"' in run().text
+        assert (Job.objects.count(), LogEntry.objects.count()) == (1, 1)
+        assert "Enqueued nightly" in run(beside=first).text
+        assert "Run it a second time?" in run(beside=first).text  # A double click.
+        assert Job.objects.count() == 2
+
+    def test_it_links_to_its_job_only_for_those_who_may_see_jobs(self, run, staff):
+        job("nightly", cron="@daily")(lambda: None)
+        run()
+        link = f"job/{Job.objects.get().pk}/change/"
+        assert link not in staff("view_schedule").get(PAGE).text
+        assert link in staff("view_schedule", "view_job").get(PAGE).text
 
 
 def test_a_viewer_has_no_buttons_and_can_press_none(staff, report):

@@ -15,6 +15,14 @@ from porch_django.queue.schedules.timing import Timing
 from porch_django.wake import pokes
 
 
+class Overlap(Exception):
+    """The schedule's last job has not finished."""
+
+    def __init__(self, job_id: int) -> None:
+        super().__init__(job_id)
+        self.job_id = job_id
+
+
 def callers_scope() -> str:
     return rows.scope_key(middleware.new_meta(""))
 
@@ -62,15 +70,21 @@ def resume(scope: str, name: str) -> bool:
     return schedule is not None
 
 
-def run_now(scope: str, name: str) -> JobRef | None:
-    """Enqueue a run outside the schedule. It counts as the last run, and the next stays put."""
+def run_now(scope: str, name: str, *, beside: int | None = None) -> JobRef | None:
+    """Enqueue a run outside the schedule. It counts as the last run, and the next stays put.
+
+    Raises `Overlap` while the last job is unfinished, unless `beside` is that job's id.
+    """
     db = dialects.current()
     with db.writing():
         row = _row(db, scope, name)
         if not (schedule := row.select_for_update().first()):
             return None
+        last = schedule.last_job_id
+        if last and last != beside and rows.is_last_run_unfinished(db, schedule):
+            raise Overlap(last)
         ref = enqueue.store(rows.new_job(schedule))
-        row.update(kind=ref.kind, last_job_id=ref.id, last_at=db.now())
+        row.update(**rows.last_run(ref, db.now()))
     return ref
 
 

@@ -7,11 +7,11 @@ from django.db.models import Q, QuerySet
 
 from porch_django.db.base import Dialect
 from porch_django.db.rows import NewJob
-from porch_django.models import Schedule
+from porch_django.models import Job, Schedule, State
 from porch_django.queue import middleware
 from porch_django.queue.definitions.definition import digest
 from porch_django.queue.lifecycle import enqueue
-from porch_django.queue.lifecycle.enqueue import PreparedJob
+from porch_django.queue.lifecycle.enqueue import JobRef, PreparedJob
 from porch_django.queue.schedules.cron import Cron
 from porch_django.queue.schedules.declarations import Declaration, declared
 from porch_django.queue.schedules.timing import Every, Timing
@@ -38,8 +38,11 @@ def current(db: Dialect) -> QuerySet[Schedule]:
 
 
 def scope_key(meta: str | None) -> str:
+    return key_of_scope(middleware.scope_of(meta))
+
+
+def key_of_scope(scope: str) -> str:
     """A scope is any text. Its digest fits an index, and compares alike on every database."""
-    scope = middleware.scope_of(meta)
     return scope and digest(scope)[:16].hex()
 
 
@@ -117,6 +120,16 @@ def new_job(schedule: Schedule) -> NewJob:
     result_id = enqueue.new_result_id() if options.pop("keep", False) else None
     job = NewJob(schedule.kind, schedule.payload, result_id=result_id, **options)
     return enqueue.with_meta(job, schedule.meta)
+
+
+def last_run(ref: JobRef, now: int) -> dict[str, object]:
+    """The columns that record a run."""
+    return {"kind": ref.kind, "last_job_id": ref.id, "last_at": now, "last_discard_reason": None}
+
+
+def is_last_run_unfinished(db: Dialect, schedule: Schedule) -> bool:
+    last = Job.objects.using(db.alias).filter(pk=schedule.last_job_id or 0, kind=schedule.kind)
+    return bool(schedule.last_job_id) and last.exclude(state=State.FAILED).exists()
 
 
 def unstored(name: str, declaration: Declaration) -> Schedule:

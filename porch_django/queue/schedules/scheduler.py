@@ -3,7 +3,7 @@
 from django.db.models import Q
 
 from porch_django.db.base import Dialect
-from porch_django.models import Job, Schedule, State
+from porch_django.models import Schedule
 from porch_django.queue import failures
 from porch_django.queue.lifecycle import enqueue
 from porch_django.queue.schedules import rows
@@ -98,15 +98,13 @@ def _advance(db: Dialect, pk: int, name: str, now: int) -> bool:
 
 def _tick(db: Dialect, schedule: Schedule, now: int) -> dict[str, object]:
     """Enqueue its job unless this tick is to be skipped, and return the columns that record it."""
-    last = Job.objects.using(db.alias).filter(pk=schedule.last_job_id or 0, kind=schedule.kind)
-    if schedule.last_job_id and last.exclude(state=State.FAILED).exists():
+    if rows.is_last_run_unfinished(db, schedule):
         logger.info("Skipped a tick of %s: its last job has not finished.", schedule.name)
     # A clock that ran slow for a moment brings a tick round again.
     elif schedule.next_at <= (schedule.last_at or -1) <= now + _CLOCK_SLACK_MS:
         logger.info("Skipped a tick of %s: it has run since that time.", schedule.name)
     else:
-        ref = enqueue.store(rows.new_job(schedule))
-        return {"kind": ref.kind, "last_job_id": ref.id, "last_at": now}
+        return rows.last_run(enqueue.store(rows.new_job(schedule)), now)
     return {}
 
 
