@@ -12,15 +12,13 @@ from porch_django.db import dialects
 from porch_django.jobs import GiveUp, Snooze, current, enqueue, job
 from porch_django.models import Job
 from porch_django.queue import failures
-from porch_django.queue.attempts import Attempt
 from porch_django.queue.definitions.options import default_backoff
 from porch_django.queue.lifecycle import actions, recover
 from porch_django.runner.execution import executor
-from porch_django.runner.execution.executor import Executor
 from porch_django.support import clock
 from porch_django.testing import drain
 from tests.app.models import Note
-from tests.queue.helpers import claim
+from tests.queue.helpers import claim, execute
 
 pytestmark = pytest.mark.django_db
 
@@ -196,7 +194,7 @@ class TestAtomic:
         (old,) = claim()
         recover.release(dialects.current(), 1, [ref.id], recover.CRASH)
         claim(runner_id=2)
-        Executor(Attempt(old)).run()
+        execute(old)
         assert (Note.objects.count(), Job.objects.get().runner_id) == (0, 2)
         assert "Refused the late outcome" in caplog.text
 

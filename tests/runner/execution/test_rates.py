@@ -11,10 +11,11 @@ from porch_django.jobs import Rate, job
 from porch_django.models import Job, Limit
 from porch_django.queue.attempts import Attempt
 from porch_django.queue.claims import Ending
+from porch_django.runner.execution import contexts
 from porch_django.runner.execution.executor import Executor
 from porch_django.runner.execution.pool import Pool
 from porch_django.support import clock
-from tests.queue.helpers import claim
+from tests.queue.helpers import claim, execute
 from tests.waiting import wait_for
 
 HOUR_MS = 3_600_000
@@ -49,7 +50,7 @@ def test_a_job_whose_transaction_cannot_begin_keeps_its_reservation(transactiona
 
     held = claimed(lambda: None)
     monkeypatch.setattr(type(dialects.current()), "begin_writing", refuse)
-    outcome = Executor(Attempt(held)).run()
+    outcome = execute(held)
     assert outcome.ending is Ending.UNSTARTED
     assert outcome.reservation[:2] == Limit.objects.values_list("pk", "next_start").get()
 
@@ -59,7 +60,7 @@ def test_a_transaction_that_begins_late_puts_off_the_next_start(transactional_db
     held = claimed(lambda: 1 / divisor)
     held.start_by, before = 0, Limit.objects.get().next_start
     with clock.shifted(HOUR_MS):
-        outcome = Executor(Attempt(held)).run()
+        outcome = execute(held)
     assert outcome.ending is ending
     assert Limit.objects.get().next_start >= before + HOUR_MS
     assert outcome.reservation is None
@@ -70,7 +71,7 @@ def test_a_transaction_that_begins_after_the_next_start_runs_nothing(transaction
     held = claimed(lambda: runs.append(1))
     held.start_by = 0
     Limit.objects.update(next_start=1)
-    assert Executor(Attempt(held)).run().ending is Ending.UNSTARTED
+    assert execute(held).ending is Ending.UNSTARTED
     assert (runs, Limit.objects.get().next_start) == ([], 1)
 
 
@@ -83,7 +84,7 @@ def test_the_time_that_receivers_take_does_not_make_a_job_late(transactional_db)
     attempt.start_by = time.monotonic() - 500
     signals.job_started.connect(receiver)
     try:
-        assert Executor(attempt).run().ending is Ending.COMMITTED
+        assert contexts.new_base().run(Executor(attempt).run).ending is Ending.COMMITTED
     finally:
         signals.job_started.disconnect(receiver)
 
