@@ -19,7 +19,10 @@ from porch_django.support.threads import in_thread
 _SQLITE_OPTIONS = (
     '"transaction_mode": "IMMEDIATE", "timeout": 20, "init_command": "PRAGMA journal_mode=WAL"'
 )
-_JOB_TABLES = ("Job", "Heartbeat", "KeptResult", "Limit", "Pause", "Rollup", "RunTotal", "Schedule")
+_JOB_TABLES = (
+    *("Job", "Batch", "BatchCount", "Heartbeat", "KeptResult"),
+    *("Limit", "Pause", "Rollup", "RunTotal", "Schedule"),
+)
 _SERVER_SECONDS = 5
 
 checks.register(check_per_process_use, "porch", checks.Tags.caches)

@@ -1,6 +1,8 @@
 """Durable jobs. See docs/jobs.md."""
 
 from porch_django.queue.attempts import CurrentJob, GiveUp, RetryAfter, Snooze, current
+from porch_django.queue.batches.handle import Batch
+from porch_django.queue.batches.status import BatchStatus
 from porch_django.queue.codec.payloads import BadPayload
 from porch_django.queue.definitions.handlers import Handler, job
 from porch_django.queue.definitions.options import Concurrency, Rate
@@ -11,6 +13,8 @@ from porch_django.queue.result_state import NotStored, Result
 
 __all__ = [
     "BadPayload",
+    "Batch",
+    "BatchStatus",
     "Cancelled",
     "Concurrency",
     "Crashed",

@@ -7,7 +7,7 @@ already in the order that its jobs should start.
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any, NamedTuple, TypeVar
 
 from django.db import OperationalError, transaction
@@ -101,12 +101,18 @@ class Dialect(ABC):
     now_sql: str  # Milliseconds since the epoch.
 
     # The jobs table, as named by statements that must go by one index.
-    by_id = by_claim = by_unique_key = by_expiry = "wf_jobs"
+    by_id = by_claim = by_unique_key = by_expiry = by_batch = "wf_jobs"
+    for_share = "FOR SHARE"
     for_update = "FOR UPDATE"
     skip_locked = "FOR UPDATE SKIP LOCKED"
     # A true condition, which makes a lone statement as impatient as `writing` makes a transaction.
     impatiently = "TRUE"
     claim_columns = ", ".join(CLAIMED)
+    # Of the batch `b`: waiting, else running, else failed, else NULL. The names sort that way, so
+    # it is one seek, at the end of the range where finished members don't clutter the index.
+    liveliest_member = (
+        "(SELECT j.state FROM wf_jobs j WHERE j.batch_id = b.id ORDER BY j.state DESC LIMIT 1)"
+    )
 
     def __init__(self, connection: BaseDatabaseWrapper) -> None:
         self.connection = connection
@@ -166,6 +172,10 @@ class Dialect(ABC):
         with transaction.atomic(self.alias):
             self.begin_writing(table, impatient)
             yield
+
+    def writing_on_latest(self) -> AbstractContextManager[None]:
+        """An impatient transaction whose reads see all that committed before its first lock."""
+        return self.writing(impatient=True)
 
     def begin_writing(self, table: str, impatient: bool) -> None:  # noqa: B027 (optional)
         pass

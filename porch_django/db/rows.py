@@ -18,6 +18,8 @@ class NewJob(NamedTuple):
     cause: str | None = None
     timeout_ms: int | None = None
     expires_at: int | None = None
+    callback_of: str | None = None
+    batch_id: str | None = None
     # These become `not_before` and `expires_at`, on the database's clock.
     delay_ms: int = 0
     expires_ms: int | None = None
@@ -28,6 +30,9 @@ class NewJob(NamedTuple):
     def filled(self, payload: str, unique_key: str | None, result_id: str | None) -> "NewJob":
         """As `_replace`, which would add a tenth to the cost of a bulk enqueue."""
         return tuple.__new__(NewJob, (self.kind, payload, unique_key, result_id, *self[4:]))
+
+    def in_batch(self, batch_id: str) -> "NewJob":
+        return tuple.__new__(NewJob, (*self[:-3], batch_id, *self[-2:]))
 
 
 @dataclass(slots=True, eq=False)
@@ -47,6 +52,8 @@ class JobRow:
     cause: str | None
     timeout_ms: int | None
     expires_at: int | None
+    batch_id: str | None
+    callback_of: str | None
 
 
 INSERTED = NewJob._fields[:-2]

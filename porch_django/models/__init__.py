@@ -1,4 +1,5 @@
 from porch_django.models import fixtures
+from porch_django.models.batch import Batch, BatchCount, BatchState
 from porch_django.models.flag import Flag
 from porch_django.models.flag_change import FlagChange
 from porch_django.models.job import Job, State
@@ -11,6 +12,9 @@ from porch_django.models.schedule import Schedule
 from porch_django.support import neighbours
 
 __all__ = [
+    "Batch",
+    "BatchCount",
+    "BatchState",
     "Flag",
     "FlagChange",
     "Heartbeat",

@@ -38,6 +38,8 @@ class Job(models.Model):
     crashes_alone = models.IntegerField(default=0, db_default=0)
     interruptions = models.IntegerField(null=True)  # Runs that a clean stop has cut short.
     started_at = models.BigIntegerField(null=True)
+    batch_id = NameField(max_length=32, null=True)  # The batch that it is a member of,
+    callback_of = NameField(max_length=32, null=True)  # or whose end enqueued it.
 
     # These describe the present claim and are cleared when it ends.
     runner_id = models.BigIntegerField(null=True)
@@ -65,6 +67,7 @@ class Job(models.Model):
             SparseIndex(name="wf_jobs_unique_key", fields=["unique_key"]),
             SparseIndex(name="wf_jobs_result_id", fields=["result_id"]),
             SparseIndex(name="wf_jobs_expires_at", fields=["expires_at"]),
+            SparseIndex(name="wf_jobs_batch", fields=["batch_id", "state"]),
             # MySQL also gets `wf_jobs_names`, from the first migration.
         ]
         constraints = [

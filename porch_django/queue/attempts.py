@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any
 
 from porch_django.queue import failures, middleware
+from porch_django.queue.batches.handle import Batch
 from porch_django.queue.claims import Claim
 from porch_django.queue.codec import payloads
 from porch_django.queue.definitions.parameters import BY_POSITION
@@ -90,7 +91,6 @@ class CurrentJob:
     attempt: int  # From 1.
     queue: str
     result_id: str | None
-    batch: None = None
 
     def __init__(self, attempt: Attempt) -> None:
         self._attempt = attempt
@@ -123,6 +123,12 @@ class CurrentJob:
     @property
     def max_attempts(self) -> int:
         return self._attempt.claim.definition.options.max_attempts
+
+    @property
+    def batch(self) -> Batch | None:
+        """The batch that this job is a member or a callback of."""
+        claim = self._attempt.claim
+        return Batch(batch_id) if (batch_id := claim.batch_id or claim.callback_of) else None
 
     @property
     def cause(self) -> Failure | None:

@@ -1,12 +1,15 @@
 """What a person can ask for. Each action is safe beside a runner, and says how many it changed."""
 
-from collections.abc import Callable, Mapping, Sequence
+from array import array
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
 from django.db.models import Exists, OuterRef, QuerySet
 
 from porch_django.db import dialects
 from porch_django.db.base import Dialect, chunked, listed
-from porch_django.models import Job, Limit, Pause, State
+from porch_django.models import BatchState, Job, Limit, Pause, State
+from porch_django.queue.batches import settling
 from porch_django.queue.definitions import names
 from porch_django.queue.lifecycle import finish
 from porch_django.wake import pokes
@@ -34,7 +37,27 @@ def retry(jobs: QuerySet[Job]) -> int:
         "crashes_alone": 0,
     }
     fresh |= {"cancelled": False, "discard_reason": None, "interruptions": None}
-    return _apply(jobs, listing(jobs, IDLE), lambda db, ids: db.update(ids, fresh | _due(db)))
+    db, count = dialects.current(), 0
+    for state, ids in listing(jobs, IDLE).items():
+        for chunk in chunked(ids):
+            with db.writing(), _reopening_batches(db, chunk):
+                count += _apply(
+                    jobs, {state: chunk}, lambda db, ids: db.update(ids, fresh | _due(db))
+                )
+    return count
+
+
+@contextmanager
+def _reopening_batches(db: Dialect, ids: Sequence[int]) -> Iterator[None]:
+    """Around a retry: a failed batch runs again with its member. Batches are locked before jobs."""
+    among = f"FROM {db.by_id} WHERE id IN ({listed(ids)}) AND batch_id IS NOT NULL"
+    batch_ids = sorted(row[0] for row in db.rows(f"SELECT DISTINCT batch_id {among}"))
+    failed = {pk for pk in batch_ids if settling.hold(db, pk) == BatchState.FAILED}
+    yield
+    if failed:
+        revived = db.rows(f"SELECT DISTINCT batch_id {among} AND state = 'waiting'")
+        for batch_id in failed.intersection(row[0] for row in revived):
+            settling.reopen(db, batch_id)
 
 
 def run_now(jobs: QuerySet[Job]) -> int:
@@ -51,7 +74,8 @@ def discard(jobs: QuerySet[Job], confirmed: Listing | None = None) -> int:
 def discard_or_stop(jobs: QuerySet[Job], reason: str) -> int:
     """Discard jobs in any state. A running one is asked to stop, and goes when it has."""
     db, count = dialects.current(), 0
-    for chunk in chunked(list(jobs.order_by("pk").values_list("pk", flat=True))):
+    # A list would take five times the memory, for what may be a batch of millions.
+    for chunk in chunked(array("q", jobs.order_by("pk").values_list("pk", flat=True).iterator())):
         with db.writing():
             states = dict(_lock(db, chunk))
             running = [pk for pk in states if states[pk] == State.RUNNING]

@@ -8,7 +8,7 @@ that decision, the job goes back to waiting still cancelled, and its next claim 
 One that is to be discarded never goes back: it goes as its claim ends.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -22,6 +22,7 @@ from porch_django.db.base import Dialect, Sql, chunked, listed
 from porch_django.db.expressions import id_in
 from porch_django.models import Job, State
 from porch_django.queue import failures, limits, middleware, results
+from porch_django.queue.batches import counts, settling
 from porch_django.queue.claims import Claim, Ending, Outcome, Standing
 from porch_django.queue.codec import payloads
 from porch_django.queue.definitions import registry
@@ -41,38 +42,41 @@ def record(db: Dialect, outcomes: list[Outcome]) -> None:
     # A frozen runner may have a limit locked. The limit's routine review makes up for these two.
     with suppress(DatabaseError):
         limits.give_back(db, [outcome.reservation for outcome in outcomes if outcome.reservation])
-    _write_in_batches(db, outcomes)
+    batch_ids = {batch_id for outcome in outcomes if (batch_id := outcome.claim.batch_id)}
+    _write_in_groups(db, outcomes)
+    if batch_ids:
+        settling.after_commit(db, batch_ids)
     with suppress(DatabaseError):
         limits.slots_freed(db, slots)
 
 
-def _write_in_batches(db: Dialect, outcomes: list[Outcome]) -> None:
-    batches: dict[tuple[int, Ending, float | None], list[Outcome]] = defaultdict(list)
+def _write_in_groups(db: Dialect, outcomes: list[Outcome]) -> None:
+    groups: dict[tuple[int, Ending, float | None], list[Outcome]] = defaultdict(list)
     for outcome in outcomes:
         if outcome.ending in _WRITERS:
-            batches[outcome.claim.token, outcome.ending, outcome.delay].append(outcome)
+            groups[outcome.claim.token, outcome.ending, outcome.delay].append(outcome)
     try:
-        for key, batch in list(batches.items()):
+        for key, group in list(groups.items()):
             ending = key[1]
-            refused = len(batch) - _WRITERS[ending](db, batch)
-            del batches[key]
+            refused = len(group) - _WRITERS[ending](db, group)
+            del groups[key]
             if refused and ending not in (Ending.UNSTARTED, Ending.IN_DOUBT):
-                log_refusal([outcome.claim for outcome in batch], refused)
+                log_refusal([outcome.claim for outcome in group], refused)
     finally:
-        outcomes[:] = [outcome for batch in batches.values() for outcome in batch]
+        outcomes[:] = [outcome for group in groups.values() for outcome in group]
 
 
 def log_refusal(claims: Sequence[Claim], count: int = 1) -> None:
-    which = str(claims[0]) if len(claims) == 1 else f"{count} of the batch from {claims[0]}"
+    which = str(claims[0]) if len(claims) == 1 else f"{count} of the group from {claims[0]}"
     logger.warning("Refused the late outcome of %s: this runner's claim no longer holds.", which)
 
 
 # The writers. Each takes outcomes that share a token, and returns how many claims still held.
 
 
-def succeed(db: Dialect, batch: Sequence[Outcome], *, impatient: bool = False) -> int:
-    ids, held = [outcome.claim.id for outcome in batch], f"claim = {batch[0].claim.token:d}"
-    kept = [outcome for outcome in batch if outcome.value is not None or outcome.note]
+def succeed(db: Dialect, group: Sequence[Outcome], *, impatient: bool = False) -> int:
+    ids, held = [outcome.claim.id for outcome in group], f"claim = {group[0].claim.token:d}"
+    kept = [outcome for outcome in group if outcome.value is not None or outcome.note]
     if not kept:
         return db.delete(ids, f"{held} AND {db.impatiently}" if impatient else held)
     with db.writing(impatient=impatient):
@@ -87,11 +91,11 @@ def succeed(db: Dialect, batch: Sequence[Outcome], *, impatient: bool = False) -
         return db.delete(ids, held)
 
 
-def _fail_attempts(db: Dialect, batch: Sequence[Outcome]) -> int:
+def _fail_attempts(db: Dialect, group: Sequence[Outcome]) -> int:
     accepted = 0
     with db.writing(impatient=True):
-        _clear_suspects(db, batch)
-        for outcome in batch:
+        _clear_suspects(db, group)
+        for outcome in group:
             claim = outcome.claim
             if outcome.failure and (job := lock(db, claim.id, claim.token)):
                 keep, ran = claim.keeps_result, not claim.cancelled
@@ -100,17 +104,17 @@ def _fail_attempts(db: Dialect, batch: Sequence[Outcome]) -> int:
     return accepted
 
 
-def _hand_back(db: Dialect, batch: Sequence[Outcome]) -> int:
+def _hand_back(db: Dialect, group: Sequence[Outcome]) -> int:
     """Jobs that snoozed or never started wait again, with no attempt spent, unless discarded."""
-    ids, token = [outcome.claim.id for outcome in batch], batch[0].claim.token
+    ids, token = [outcome.claim.id for outcome in group], group[0].claim.token
     with db.writing(impatient=True):
-        snoozed = batch[0].ending is Ending.SNOOZED
-        changes = waiting(db, batch[0].delay, begun=snoozed)
+        snoozed = group[0].ending is Ending.SNOOZED
+        changes = waiting(db, group[0].delay, begun=snoozed)
         if snoozed:
-            _clear_suspects(db, batch)
+            _clear_suspects(db, group)
             changes["interruptions"] = None
         held = f"claim = {token:d}"
-        db.update([o.claim.id for o in batch if o.interrupted], {"expires_at": None}, held)
+        db.update([o.claim.id for o in group if o.interrupted], {"expires_at": None}, held)
         count = db.update(ids, changes, f"{held} AND discard_reason IS NULL")
         if count < len(ids):
             for job_id in ids:
@@ -125,11 +129,11 @@ def _clear_suspects(db: Dialect, ran: Sequence[Outcome]) -> None:
     db.update(ids, {"crashes": 0, "crashes_alone": 0}, f"claim = {ran[0].claim.token:d} AND alone")
 
 
-def _expire(db: Dialect, batch: Sequence[Outcome]) -> int:
+def _expire(db: Dialect, group: Sequence[Outcome]) -> int:
     with db.writing(impatient=True):
-        jobs = [lock(db, outcome.claim.id, outcome.claim.token) for outcome in batch]
+        jobs = [lock(db, outcome.claim.id, outcome.claim.token) for outcome in group]
         count = discard(db, [job.pk for job in jobs if job and not job.cancelled], EXPIRED)
-        return count + (_hand_back(db, batch) if count < len(batch) else 0)
+        return count + (_hand_back(db, group) if count < len(group) else 0)
 
 
 # An atomic job has deleted its own row, and a lost claim leaves nothing to write.
@@ -221,6 +225,8 @@ def fail(
         changes = waiting(db, delay)
     changes |= {"attempts": job.attempts, "errors": job.errors, "interruptions": None}
     db.update([job.pk], changes)
+    if job.batch_id and delay is None:
+        settling.after_commit(db, [job.batch_id])
 
 
 def _enqueue_on_failure(db: Dialect, job: Job, failure: Failure) -> None:
@@ -244,9 +250,19 @@ def fail_cancelled(db: Dialect, job: Job) -> None:
 
 def discard(db: Dialect, ids: Sequence[int], reason: str) -> int:
     """Delete jobs that are not to run. One that keeps its result leaves the reason there."""
+    members = Counter[str]()
     for chunk in chunked(ids):
-        jobs = Job.objects.using(db.alias).filter(id_in(chunk)).exclude(result_id=None)
-        results.keep(
-            db, [results.of(job, "discarded", note=reason) for job in jobs.defer("payload")]
+        rows = db.rows(
+            f"SELECT id, result_id, batch_id FROM {db.by_id} WHERE id IN ({listed(chunk)}) "
+            "AND (result_id IS NOT NULL OR batch_id IS NOT NULL)"
         )
-    return db.delete(ids)
+        members.update(batch_id for _, _, batch_id in rows if batch_id)
+        if keeping := [job_id for job_id, result_id, _ in rows if result_id]:
+            jobs = Job.objects.using(db.alias).filter(id_in(keeping)).defer("payload")
+            results.keep(db, [results.of(job, "discarded", note=reason) for job in jobs])
+    deleted = db.delete(ids)
+    for batch_id, count in members.items():
+        counts.record(db, batch_id, discarded=count)
+    if members:
+        settling.after_commit(db, members)
+    return deleted

@@ -1,15 +1,17 @@
-"""Chores that every runner shares in: statistics, and pruning old records."""
+"""Chores that every runner shares in: statistics, the sweep of batches, and pruning."""
 
 import time
 
 from porch_django import conf
 from porch_django.queue import limit_repairs, pruning
+from porch_django.queue.batches import counts, settling
 from porch_django.queue.lifecycle import expiry
 from porch_django.queue.rollups import Tally
 from porch_django.queue.schedules import scheduler
 from porch_django.runner.connections.control import ControlConnection
 
 _ROLLUP_SECONDS = 5
+_SWEEP_SECONDS = 1
 _PRUNE_SECONDS = 300
 
 
@@ -18,9 +20,29 @@ class Maintenance:
         self._control = control
         self._tally = tally
         self._rollup_at = time.monotonic() + _ROLLUP_SECONDS
-        self._prune_at = 0.0
+        self._prune_at = self._sweep_at = 0.0
+        self._page = settling.Page([], [], "")
 
-    # These two do a bounded share of what is due, and say whether more remains.
+    # These three do a bounded share of what is due, and say whether more remains.
+
+    def sweep_batches_if_due(self) -> bool:
+        """End those whose last member's runner died before it could."""
+        if not (self._page.finished or self._page.cluttered):
+            if time.monotonic() < self._sweep_at:
+                return False
+            with self._control.reading() as db:
+                self._page = settling.survey(db, self._page.next)
+            self._sweep_at = time.monotonic() + _SWEEP_SECONDS
+        # Each leaves the page first, so that one which keeps failing holds up no other.
+        finished, cluttered, _ = self._page
+        while finished:
+            with self._control.writing() as db:
+                settling.settle(db, finished.pop())
+        if cluttered:
+            with self._control.writing() as db:
+                if counts.fold(db, batch_id := cluttered.pop()):
+                    cluttered.append(batch_id)
+        return bool(cluttered)
 
     def prune_if_due(self) -> bool:
         now = time.monotonic()
