@@ -10,16 +10,16 @@ from django.utils.encoding import force_str
 
 from porch_django.db import dialects
 from porch_django.db.base import Dialect
+from porch_django.db.results import COPIED, REPLACED, Returned, insert_successes
 from porch_django.models import Heartbeat, Job, KeptResult
 from porch_django.models.columns import NowMs
 from porch_django.queue import failures
+from porch_django.queue.claims import Outcome
 from porch_django.queue.codec import payloads
 from porch_django.queue.definitions import registry
 from porch_django.queue.lifecycle.enqueue import JobRef, new_result_id
 from porch_django.queue.result_state import Result
 
-_COPIED = ("kind", "queue", "priority", "meta", "errors", "attempts", "runner_id")
-_TIMES = ("enqueued_at", "started_at")
 _TOKEN = re.compile(r"[A-Za-z0-9_-]{1,32}")
 
 
@@ -32,14 +32,22 @@ def of(job: Job, status: str, value: str | None = None, note: str | None = None)
         # Not `job.payload`, which is deferred: loading it would ask a replica.
         payload=force_str(dialects.current().job_row(job.pk).payload, errors="replace"),
         finished_at=NowMs(),
-        **{name: getattr(job, name) for name in (*_COPIED, *_TIMES)},
+        **{name: getattr(job, name) for name in COPIED},
     )
 
 
 def keep(db: Dialect, kept: Sequence[KeptResult]) -> None:
     """A job that failed for good and was retried replaces its earlier result."""
-    changed = ("status", "value", "note", "finished_at", *_COPIED, *_TIMES)
-    db.upsert(KeptResult, kept, key="result_id", changed=changed)
+    db.upsert(KeptResult, kept, key="result_id", changed=REPLACED)
+
+
+def keep_successes(db: Dialect, outcomes: Sequence[Outcome]) -> None:
+    """They share a token. The queries don't grow with their number."""
+    returns = [
+        Returned(o.claim.id, o.claim.result_id or new_result_id(), o.value, o.note)
+        for o in outcomes
+    ]
+    insert_successes(db, outcomes[0].claim.token, returns)
 
 
 def read_id(given: object) -> str | None:
