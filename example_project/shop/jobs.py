@@ -36,7 +36,7 @@ def shipment_failed(order_id: int) -> None:
     queue="carrier",
     rate=Rate(2, per=1),
     timeout=30,
-    retry_on=(ConnectionError, TimeoutError, OperationalError),  # A refusal would only be repeated.
+    retry_on=(OSError, OperationalError),  # Outages pass. A refusal would only be repeated.
     on_failure=shipment_failed,
 )
 def book_shipment(order_id: int) -> None:

@@ -1,5 +1,6 @@
 """Run these with `python manage.py test example_project`. They need no runner."""
 
+import socket
 from datetime import timedelta
 from decimal import Decimal
 from unittest import mock
@@ -67,16 +68,26 @@ class OrderTests(ShopTestCase):
         self.assertEqual(Order.objects.get().shipping_problem, "ValueError: No such street")
         self.assertContains(self.client.get(order.get_absolute_url()), "Shipment delayed")
         retry(Job.objects.get().pk)
-        drain(advance=60)
+        drain(until=timezone.now() + timedelta(minutes=1))
         self.assertContains(self.client.get(order.get_absolute_url()), "Shipment booked")
         self.assertEqual(Order.objects.get().shipping_problem, "")
 
     def test_a_booking_is_retried_when_the_carrier_is_out_of_reach(self):
         orders.place(self.mug, 1)
-        outage = mock.patch.object(carrier, "book", side_effect=[ConnectionError, "PARCEL-1"])
+        errors = ConnectionError, TimeoutError, socket.gaierror
+        outage = mock.patch.object(carrier, "book", side_effect=[*errors, "PARCEL-1"])
         with outage, self.assertLogs("porch_django"):
-            drain(advance=3600, raise_errors=False)
+            drain(until=timezone.now() + timedelta(hours=1), raise_errors=False)
         self.assertEqual(Shipment.objects.get().tracking_code, "PARCEL-1")
+
+    def test_an_outage_shows_as_a_delay_only_once_the_attempts_are_spent(self):
+        orders.place(self.mug, 1)
+        outage = mock.patch.object(carrier, "book", side_effect=ConnectionError("No route"))
+        with outage, self.assertLogs("porch_django"):
+            drain(until=timezone.now() + timedelta(minutes=1), raise_errors=False)
+            self.assertEqual(Order.objects.get().shipping_problem, "")
+            drain(until=timezone.now() + timedelta(days=1), raise_errors=False)
+        self.assertEqual(Order.objects.get().shipping_problem, "ConnectionError: No route")
 
     def test_the_nightly_report_sums_up_yesterday(self):
         orders.place(self.mug, 2)
