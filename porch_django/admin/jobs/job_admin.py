@@ -16,7 +16,7 @@ from porch_django.admin import base, cells, filters, search_box
 from porch_django.admin.jobs import job_actions
 from porch_django.admin.jobs.job_actions import CANCEL, DISCARD, RETRY, RUN_NOW
 from porch_django.models import Job, State
-from porch_django.monitoring import explanations, search
+from porch_django.monitoring import explanations, search, wording
 from porch_django.monitoring.diagnosis import all_jobs
 from porch_django.monitoring.explanations import Explanation
 from porch_django.queue.lifecycle import actions
@@ -158,6 +158,7 @@ class JobAdmin(base.ReadOnlyAdmin):
             "deadline": job.state == State.WAITING
             and job.expires_at
             and cells.when(job.expires_at, now),
+            "timeout": job.timeout_ms and wording.run_time(job.timeout_ms),
             "attempts": cells.attempts(masked.failures(job.errors), now),
             "enqueued": cells.when(job.enqueued_at, now),
             "started": job.started_at and cells.when(job.started_at, now),

@@ -32,6 +32,12 @@ def test_a_jobs_page_shows_its_deadline_and_a_pending_discard(read):
     assert "Expires" not in page
 
 
+def test_a_jobs_page_shows_a_timeout_from_its_enqueue(read):
+    own, plain = rows.waiting(timeout_ms=2500), rows.waiting()
+    assert "Its own timeout</th><td>2.5 s" in read(f"job/{own.pk}/change/")
+    assert "Its own timeout" not in read(f"job/{plain.pk}/change/")
+
+
 @pytest.mark.parametrize("kind", ["mail", "private"])
 def test_meta_is_masked_like_arguments(read, kind):
     job("private", sensitive=True)(lambda password: None)
