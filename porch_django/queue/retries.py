@@ -4,7 +4,7 @@ from porch_django.db import dialects
 from porch_django.queue.attempts import Attempt, GiveUp, RetryAfter
 from porch_django.queue.codec.payloads import BadPayload
 from porch_django.queue.definitions.definition import Definition
-from porch_django.queue.definitions.options import Errors, Options, default_backoff
+from porch_django.queue.definitions.options import Errors, default_backoff
 from porch_django.support import clock, logs
 
 logger = logs.SafeLogger(__name__)
@@ -32,13 +32,15 @@ def _is_among(error: BaseException, classes: Errors) -> bool:
 
 def delay_after(definition: Definition | None, attempts: int) -> float | None:
     """Seconds until the next run after so many failures, or None if there is to be none."""
-    options = definition.options if definition else Options()
+    if definition is None:  # It is for a runner that has the handler to give up.
+        return default_backoff(attempts)
+    options = definition.options
     if attempts >= options.max_attempts:
         return None
     try:
         backoff = options.backoff
         return clock.seconds(backoff(attempts) if callable(backoff) else backoff, "backoff")
     except BaseException:  # The app's code. Whatever it does, the failure must be recorded.
-        kind = definition and definition.kind
-        logger.exception("The backoff of %s gave no duration, so the default applies.", kind)
+        message = "The backoff of %s gave no duration, so the default applies."
+        logger.exception(message, definition.kind)
         return default_backoff(attempts)

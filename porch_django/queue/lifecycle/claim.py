@@ -11,7 +11,7 @@ from porch_django.queue import failures, limits
 from porch_django.queue.claims import Claim, new_token
 from porch_django.queue.definitions import registry
 from porch_django.queue.definitions.definition import Definition
-from porch_django.queue.lifecycle import expiry
+from porch_django.queue.lifecycle import expiry, finish, recover
 from porch_django.queue.lifecycle.merge import merge_duplicates
 from porch_django.support import logs
 from porch_django.wake import pokes
@@ -223,5 +223,13 @@ def _promote_delayed(db: Dialect) -> int:
 
 
 def mark_alone(db: Dialect, claim: Claim) -> bool:
-    """Note that the job is about to run alone, so that a crash now is its own doing."""
-    return bool(db.update([claim.id], {"alone": True}, f"claim = {claim.token:d}"))
+    """Note that the job is about to run alone, so that a crash now is its own doing.
+
+    False if it must not start. It waits for no lock, since `discard()` may hold the row for long.
+    """
+    with db.writing(impatient=True):
+        free = db.lock_ids(db.by_id, f"id = {claim.id:d}")
+        job = finish.lock(db, claim.id, claim.token) if free else None
+        if job is None or (not job.cancelled and recover.fail_if_deadly(db, job)):
+            return False
+        return bool(db.update([job.pk], {"alone": True}))

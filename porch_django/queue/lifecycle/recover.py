@@ -72,32 +72,47 @@ def release(db: Dialect, runner_id: int, ids: list[int], departure: Departure) -
 
 
 def _charge(db: Dialect, job: Job, departure: Departure) -> bool:
-    """Fail the job if this departure calls for it, and say whether it did."""
+    """Fail the job if this departure calls for it, and say whether it did.
+
+    Only a runner that has the handler knows what follows a final failure, such as `on_failure`.
+    Any other leaves that to the job's next claim.
+    """
     definition = registry.get(job.kind)
-    keep = bool(definition and definition.options.keep)
-    attempt, delay = job.attempts + 1, None
     if job.cancelled:
-        finish.fail_cancelled(db, job)
-        return True
+        if ends := bool(definition or job.discard_reason):
+            finish.fail_cancelled(db, job)
+        return ends
     if job.pk in departure.timed_out:
-        error: Exception = TimeoutError("It ran past its timeout, so its process was replaced.")
-        delay = retries.delay_after(definition, attempt)
-        delay = None if delay is None else max(delay, departure.delay or 0)
-        finish.fail(db, job, Failure.of(error), delay, keep=keep)
-    elif departure.crashed:
-        db.update([job.pk], {"crashes_alone": job.crashes_alone + 1})
-        if job.crashes_alone + 1 < _DEATHS_ALONE:
-            return False
-        error = failures.Crashed(
-            f"It was caught in {SUSPECT_AFTER_CRASHES} crashes, and then its process died "
-            f"{_DEATHS_ALONE} more times while it ran alone. Look for a segfault, a call that "
-            "ends the process, or a lack of memory."
-        )
-        finish.fail(db, job, Failure.of(error), None, keep=keep, spend=False)
-    else:
+        error = TimeoutError("It ran past its timeout, so its process was replaced.")
+        delay = retries.delay_after(definition, job.attempts + 1)
+        _fail(db, job, error, None if delay is None else max(delay, departure.delay or 0))
+        return True
+    if departure.crashed:
+        job.crashes_alone += 1
+        db.update([job.pk], {"crashes_alone": job.crashes_alone})
+        return bool(definition) and fail_if_deadly(db, job)
+    return False
+
+
+def fail_if_deadly(db: Dialect, job: Job) -> bool:
+    """Fail a locked job that has died alone too often, and say whether it had."""
+    if job.crashes_alone < _DEATHS_ALONE:
         return False
-    final = delay is None
+    error = failures.Crashed(
+        f"It was caught in {SUSPECT_AFTER_CRASHES} crashes, and then its process died "
+        f"{_DEATHS_ALONE} more times while it ran alone. Look for a segfault, a call that "
+        "ends the process, or a lack of memory."
+    )
+    _fail(db, job, error, None, spend=False)
+    return True
+
+
+def _fail(
+    db: Dialect, job: Job, error: Exception, delay: float | None, *, spend: bool = True
+) -> None:
+    definition, attempt, final = registry.get(job.kind), job.attempts + 1, delay is None
+    keep = bool(definition and definition.options.keep)
+    finish.fail(db, job, Failure.of(error), delay, keep=keep, spend=spend)
     logger.error("%s failed: %s", job, error, extra={"job_failure": True, "mail_admins": final})
     announce = partial(signals.job_lost.send_robust, None, job=job, attempt=attempt)
     transaction.on_commit(lambda: announce(exception=error, final=final), db.alias)
-    return True

@@ -34,7 +34,10 @@ _NOTHING = nullcontext()
 
 
 class Executor:
-    __slots__ = ("_attempt", "_definition", "_outcome", "_returned", "_tidy", "_write_lock")
+    __slots__ = (
+        *("_attempt", "_called", "_definition", "_outcome"),
+        *("_returned", "_tidy", "_write_lock"),
+    )
 
     def __init__(
         self,
@@ -46,6 +49,7 @@ class Executor:
         self._attempt = attempt
         self._definition = attempt.claim.definition
         self._outcome = Outcome(attempt.claim, Ending.SUCCEEDED, attempt.claim.reservation)
+        self._called = False  # Whether it got as far as the handler.
         self._returned: object = None
         self._tidy = tidy
         self._write_lock = write_lock or WriteLockHolder(None)
@@ -144,7 +148,7 @@ class Executor:
         return _NOTHING
 
     def _start_clock(self) -> None:
-        self._outcome.reservation = None
+        self._called, self._outcome.reservation = True, None
         if timeout := self._attempt.claim.timeout:
             self._attempt.deadline = time.monotonic() + timeout
 
@@ -208,6 +212,7 @@ class Executor:
             outcome.ending = Ending.UNSTARTED
         elif isinstance(error, atomic.DatabaseUnavailable):
             outcome.ending, outcome.delay = Ending.UNSTARTED, _UNREACHABLE_SECONDS
+            outcome.interrupted = self._called
             logger.warning("%s will run again, with no attempt spent: %r", claim, error.__cause__)
         elif interruptions.caused(error, self._attempt):
             outcome.ending, outcome.interrupted = Ending.UNSTARTED, True

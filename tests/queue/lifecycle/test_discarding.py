@@ -9,7 +9,7 @@ import pytest
 from asgiref.sync import async_to_sync
 from django import VERSION
 from django.core.management import CommandError, call_command
-from django.db import connection, transaction
+from django.db import OperationalError, connection, transaction
 
 from porch_django import signals
 from porch_django.db import dialects
@@ -163,6 +163,33 @@ def test_a_discard_in_a_long_transaction_holds_up_no_other_job(
     assert Job.objects.exists() == (ending == "fails" and not commits)
 
 
+@pytest.mark.skipif(connection.vendor == "sqlite", reason="there any writer stops all others")
+def test_nor_does_the_discard_of_a_suspect_that_waits_to_run_alone(start_runner):
+    runs, discarded = [], threading.Event()
+    suspect = job("suspect")(lambda: runs.append("suspect"))
+    other = job("other")(lambda: runs.append("other"))
+
+    @job("slow")
+    def slow():
+        runs.append("slow")
+        assert discarded.wait(30)
+        other.enqueue()
+
+    slow.enqueue()
+    start_runner(threads=2)
+    wait_for(lambda: runs)
+    with transaction.atomic():
+        ref = suspect.enqueue()
+        Job.objects.filter(pk=ref.id).update(crashes=2)
+    wait_for(Job.objects.filter(pk=ref.id, state="running").exists)
+    with transaction.atomic():
+        discard(ref)
+        discarded.set()
+        wait_for(lambda: "other" in runs, 10)
+    wait_for(lambda: not Job.objects.exists())
+    assert runs == ["slow", "other"]
+
+
 def test_a_discarded_task_has_failed(settings):
     settings.TASKS = TASKS
     found = samples.echo.enqueue()
@@ -236,6 +263,25 @@ def test_a_job_that_a_stop_interrupted_has_begun(work, monkeypatch):
     work.using(expires=10).enqueue("fail")
     finish.record(dialects.current(), [execute(*claim())])
     assert Job.objects.values_list("state", "attempts", "expires_at").get() == ("waiting", 0, None)
+
+
+@pytest.mark.parametrize(("refused", "runs"), [("begin_writing", 0), ("delete", 1)])
+def test_an_atomic_job_that_the_database_put_off_expires_only_if_it_never_ran(
+    monkeypatch, refused, runs
+):
+    def refuse(*args):
+        raise OperationalError("busy")
+
+    job("work", atomic=True, expires=10)(lambda: None).enqueue()
+    [held], db = claim(), dialects.current()
+    with monkeypatch.context() as patch:
+        patch.setattr(type(db), refused, refuse)
+        patch.setattr(type(db), "is_busy", lambda *args: True)
+        outcome = execute(held)
+    finish.record(db, [outcome])
+    assert Job.objects.values_list("state", "attempts").get() == ("waiting", 0)
+    with clock.shifted(11_000):
+        assert drain() == runs
 
 
 @pytest.mark.parametrize("ending", [Ending.UNSTARTED, Ending.EXPIRED])

@@ -11,12 +11,14 @@ from porch_django.models import Job
 from porch_django.monitoring.diagnosis import Diagnosis, Status
 from porch_django.queue import failures
 from porch_django.queue.claims import Ending, Outcome
+from porch_django.queue.definitions import registry
 from porch_django.queue.lifecycle import actions, finish, recover
 from porch_django.queue.lifecycle.claim import mark_alone
 from porch_django.support import clock
 from porch_django.testing import drain, enqueued
 from tests.admin import rows
 from tests.queue.helpers import claim
+from tests.waiting import wait_for
 
 pytestmark = pytest.mark.django_db
 
@@ -134,6 +136,37 @@ def test_on_failure_is_enqueued_once_by_every_route(alert, alerts, error, route,
         assert Job.objects.get(kind="alert").queue == "ops"
     assert state()[0] == "failed"
     assert alerts == [(8, cause, {"scope": "a"})]
+
+
+@pytest.mark.parametrize(
+    ("departure", "columns", "cause", "runs"),
+    [
+        (lambda pk: recover.CRASH, {"cancelled": True}, "Cancelled", 0),
+        (lambda pk: recover.CRASH, {"alone": True, "crashes": 3, "crashes_alone": 1}, "Crashed", 0),
+        (lambda pk: recover.Departure(False, [pk]), {"attempts": 19}, "OSError", 1),
+    ],
+    ids=["cancel", "crash", "timeout"],
+)
+def test_on_failure_follows_though_the_runner_that_took_over_lacks_the_handler(
+    start_runner, alert, alerts, monkeypatch, departure, columns, cause, runs
+):
+    ran = []
+
+    @job("work", on_failure=alert)
+    def work(order_id):
+        ran.append(order_id)
+        raise OSError
+
+    ref = work.enqueue(8)
+    claim()
+    Job.objects.update(**columns)
+    with monkeypatch.context() as patch:
+        patch.setattr(registry, "get", lambda kind: None)
+        depart(departure(ref.id))
+    actions.run_now(Job.objects.all())
+    start_runner()
+    wait_for(lambda: alerts and Job.objects.count() == 1, 10)
+    assert (alerts, len(ran), Job.objects.get().state) == ([(8, cause, {})], runs, "failed")
 
 
 def test_on_failure_follows_each_final_failure_and_no_other(alert, alerts):
