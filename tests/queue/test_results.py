@@ -125,3 +125,25 @@ def test_no_statement_carries_many_large_results():
         finish.record(dialects.current(), outcomes)
     assert KeptResult.objects.filter(value=value).count() == 5
     assert max(sizes) < 2**20
+
+
+def test_many_results_cost_few_queries_and_each_is_its_own_jobs(django_assert_max_num_queries):
+    echo = job("echo", keep=True)(lambda n: n)
+    echo.enqueue_many({"n": n} for n in range(60))
+    first, lost, *claims = claim(60)
+    Job.objects.filter(pk=lost.id).update(claim=lost.token + 1)
+    texts = {held.result_id: f"'%s\\ \0 🙂 {held.id}" for held in (lost, *claims)}
+    outcomes = [
+        Outcome(first, Ending.SUCCEEDED, note="Too large."),
+        *(
+            Outcome(c, Ending.SUCCEEDED, value=json.dumps(texts[c.result_id]))
+            for c in (lost, *claims)
+        ),
+    ]
+    payloads = dict(Job.objects.exclude(pk=lost.id).values_list("result_id", "payload"))
+    with django_assert_max_num_queries(50):
+        finish.record(dialects.current(), outcomes)
+    assert dict(KeptResult.objects.values_list("result_id", "payload")) == payloads
+    assert all(result(held.result_id).value == texts[held.result_id] for held in claims)
+    assert KeptResult.objects.get(value=None).note == "Too large."
+    assert Job.objects.get().pk == lost.id

@@ -80,14 +80,7 @@ def succeed(db: Dialect, group: Sequence[Outcome], *, impatient: bool = False) -
     if not kept:
         return db.delete(ids, f"{held} AND {db.impatiently}" if impatient else held)
     with db.writing(impatient=impatient):
-        results.keep(
-            db,
-            [
-                results.of(job, "succeeded", outcome.value, outcome.note)
-                for outcome in kept
-                if (job := lock(db, outcome.claim.id, outcome.claim.token))
-            ],
-        )
+        results.keep_successes(db, kept)
         return db.delete(ids, held)
 
 
