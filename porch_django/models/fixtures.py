@@ -17,6 +17,7 @@ from django.db import connections, transaction
 from django.db.models import Model, QuerySet
 from django.db.models.signals import post_save, pre_save
 
+from porch_django.models.batch import Batch, BatchCount
 from porch_django.models.flag_change import FlagChange
 from porch_django.models.job import Job
 from porch_django.models.limit import Limit
@@ -30,6 +31,7 @@ from porch_django.support import internals
 Fields = tuple[str, ...]
 
 _UNIQUE_KEYS: dict[type[Model], Fields] = {
+    Batch: ("id",),
     Heartbeat: ("id",),
     KeptResult: ("result_id",),
     Limit: ("id",),
@@ -40,6 +42,7 @@ _UNIQUE_KEYS: dict[type[Model], Fields] = {
 }
 # These have no unique key. Two rows can be alike in all of this, and both count.
 _CONTENTS: dict[type[Model], Fields] = {
+    BatchCount: ("batch_id", "added", "discarded"),
     FlagChange: tuple(field.attname for field in FlagChange._meta.fields if not field.primary_key),
     Job: ("kind", "queue", "payload", "enqueued_at", "result_id"),
 }
@@ -52,15 +55,17 @@ class _Table:
         self._model, self._alias = model, alias
         self._rows: QuerySet[Any] = QuerySet(model, using=alias)
         self.ids: dict[int | None, int] = {}  # From the dump's id to the stored one.
+        self.added: set[object] = set()  # The dump's ids of the rows that were not here.
+        # By the dump's id of a row that is still to come: the batches and fields that name it.
+        self.awaited: dict[int | None, list[tuple[str, str]]] = defaultdict(list)
         self._used: set[int] = set()  # Stored rows that stand for one of the dump's.
         self._by_digest: dict[Fields, dict[bytes, list[int]]] = {}
         self._renumbering = False
 
     def find(self, row: Model) -> Model | None:
         """The stored row that this one is a copy of, locked."""
-        locked = self._rows.select_for_update()
         if key := _UNIQUE_KEYS.get(self._model):
-            return locked.filter(**{name: getattr(row, name) for name in key}).first()
+            return self.find_any(**{name: getattr(row, name) for name in key})
         # A fixture that was written by hand may leave a time for the database to fill in.
         fields = tuple(
             name
@@ -69,10 +74,14 @@ class _Table:
         )
         digest = _digest(getattr(row, name) for name in fields)
         for pk in self._candidates(row, fields, digest):
-            stored: Model | None = locked.filter(pk=pk).first()
+            stored = self.find_any(pk=pk)
             if stored and _digest(getattr(stored, name) for name in fields) == digest:
                 return stored
         return None
+
+    def find_any(self, **values: object) -> Model | None:
+        stored: Model | None = self._rows.select_for_update().filter(**values).first()
+        return stored
 
     def _candidates(self, row: Model, fields: Fields, digest: bytes) -> Iterable[int]:
         if row.pk in self.ids:
@@ -128,13 +137,24 @@ def _before_save(sender: type[Model], instance: Model, raw: bool, using: str, **
         instance.name = instance.name or instance.kind  # An earlier release's dump has no names.
     table = _table(sender, using)
     vars(instance)["_dumped_id"] = instance.pk
+    alike = {}
+    if isinstance(instance, BatchCount) and _was_here(instance.batch_id, using):
+        alike = {"batch_id": instance.batch_id}  # Any will do: they may have been folded since.
     with transaction.atomic(using, savepoint=False):
-        stored = table.find(instance)
+        stored = table.find_any(**alike) if alike else table.find(instance)
     if stored:
         _keep(stored, instance)
     else:
+        table.added.add(instance.pk)
         table.make_room(instance)
         _mend_references(instance, using)
+
+
+def _was_here(batch_id: str, alias: str) -> bool:
+    """Whether the batch was stored before this load. If so, the dump adds nothing to it."""
+    if batch_id in _table(Batch, alias).added:
+        return False
+    return Batch.objects.using(alias).filter(pk=batch_id).exists()
 
 
 def _keep(stored: Model, row: Model) -> None:
@@ -151,11 +171,22 @@ def _mend_references(row: Model, alias: str) -> None:
     runners = Heartbeat.objects.using(alias)
     if isinstance(row, Job) and row.runner_id and runners.filter(pk=row.runner_id).exists():
         row.runner_id = None  # That runner is done with it. A claim with no owner is freed.
+    if isinstance(row, Job) and row.batch_id and _was_here(row.batch_id, alias):
+        row.batch_id = None  # The batch has counted it as ended.
+    if isinstance(row, Batch):
+        jobs = _table(Job, alias)
+        for field in Batch.JOB_FIELDS:
+            if (job_id := getattr(row, field)) and job_id not in jobs.ids:
+                jobs.awaited[job_id].append((row.pk, field))
+            setattr(row, field, jobs.ids.get(job_id))
 
 
 def _after_save(sender: type[Model], instance: Model, raw: bool, using: str, **kw: object) -> None:
     if raw:
-        _table(sender, using).record(vars(instance).pop("_dumped_id"), instance.pk)
+        table, dumped_id = _table(sender, using), vars(instance).pop("_dumped_id")
+        table.record(dumped_id, instance.pk)
+        for batch_id, field in table.awaited.pop(dumped_id, ()):
+            Batch.objects.using(using).filter(pk=batch_id).update(**{field: instance.pk})
 
 
 def connect() -> None:
