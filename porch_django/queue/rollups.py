@@ -10,9 +10,12 @@ from typing import Any
 from django.db import IntegrityError
 from django.db.models import F, QuerySet
 from django.db.models.functions import Greatest
+from django.dispatch import receiver
 
+from porch_django import signals
+from porch_django.db import dialects
 from porch_django.db.base import Dialect
-from porch_django.models import Rollup, RunTotal
+from porch_django.models import Job, Rollup, RunTotal
 from porch_django.queue.claims import Ending, Outcome
 
 MINUTE_MS = 60_000
@@ -76,6 +79,14 @@ class Tally:
             _update(Rollup.objects.using(db.alias), key, {**sums, "longest_seconds": longest})
             del self._unwritten[kind]
         return bool(self._unwritten)
+
+
+@receiver(signals.job_lost)
+def _count_loss(*, job: Job, **_: Any) -> None:
+    """A hard timeout, or the crash that fails a job, has no outcome. Nor is its time known."""
+    tally = Tally()
+    tally._counts[job.kind] = _Counts(failed=1)
+    tally.write_some(dialects.current())
 
 
 def _update(rows: QuerySet[Any], key: dict[str, Any], changes: dict[str, Any]) -> None:

@@ -18,6 +18,7 @@ from porch_django.integrations.prometheus import PorchCollector
 from porch_django.models import Job, Rollup, RunTotal
 from porch_django.monitoring import metrics
 from porch_django.queue import pruning, rollups
+from porch_django.queue.lifecycle import recover
 from tests.faults.conftest import site  # noqa: F401
 from tests.faults.site import add, beating, numbered
 from tests.processes import ROOT
@@ -94,6 +95,12 @@ def test_the_counters_outlast_pruning(transactional_db):
     found = scrape()
     assert found["porch_runs_total", "mail", "succeeded"] == 3
     assert found["porch_run_seconds_total", "mail"] == 2
+
+
+def test_a_hard_timeout_counts_as_a_failed_run(transactional_db):
+    row = Job.objects.create(kind="mail", payload="{}", state="running", runner_id=7, claim=1)
+    recover.release(dialects.current(), 7, [row.pk], recover.Departure(False, [row.pk]))
+    assert scrape()["porch_runs_total", "mail", "failed"] == 1
 
 
 def test_a_write_that_fails_halfway_counts_no_run_twice(transactional_db):
