@@ -1,4 +1,4 @@
-"""Jobs and flags under the real django-tenants."""
+"""Jobs, flags and caches under the real django-tenants."""
 
 from collections import Counter
 
@@ -104,6 +104,12 @@ def test_no_middleware_can_send_a_job_to_another_schema(project):
 
 def test_flags_tell_tenants_apart_in_sync_and_async_code(project):
     project.run("check_flags")
+
+
+def test_the_key_function_keeps_tenants_entries_apart_in_views_and_jobs(project):
+    project.run("check_caches")
+    project.runner(ASYNC_JOBS=10)
+    drained()
 
 
 @pytest.mark.parametrize("mistake", ["PER_TENANT", "NOT_SHARED"])

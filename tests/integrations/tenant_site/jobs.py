@@ -4,6 +4,8 @@ import asyncio
 from importlib import import_module
 
 import django
+from django.contrib.auth.models import User
+from django.core.cache import caches
 from django.db import connection, transaction
 from django.dispatch import receiver
 
@@ -86,6 +88,24 @@ async def meet(name, party):
 
 
 arrived = []
+
+
+async def cached_names():
+    """Whose entries the caller finds, under keys that every tenant uses."""
+    names = []
+    for cache in caches.all():
+        names += [await cache.aget("name"), (await cache.aget_many(["name"]))["name"]]
+        names += [user.username for user in await cache.aget_or_set("users", User.objects.all)]
+    return names
+
+
+@job("read_caches", max_attempts=1)
+async def read_caches(name):
+    for cache in caches.all():
+        await cache.aadd("name", name)
+    await asyncio.sleep(0.01)
+    assert await cached_names() == [name] * 6
+    assert caches["default"].get("name") == name
 
 
 @tasks.task

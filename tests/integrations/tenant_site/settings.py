@@ -16,3 +16,7 @@ MIDDLEWARE = ["django_tenants.middleware.main.TenantMainMiddleware"]
 ALLOWED_HOSTS = ["*"]
 ROOT_URLCONF = "tests.integrations.tenant_site.urls"
 TASKS = {"default": {"BACKEND": "porch_django.task_backend.TaskBackend"}}
+CACHES = {
+    name: {"BACKEND": f"porch_django.cache.{kind}", "KEY_FUNCTION": "django_tenants.cache.make_key"}
+    for name, kind in [("default", "SharedCache"), ("fifo", "FifoCache")]
+}

@@ -5,6 +5,7 @@ import asyncio
 import pytest
 from django import test
 from django.contrib.auth.models import User
+from django.core.cache import caches
 from django.core.exceptions import ImproperlyConfigured
 from django.db import connection
 from django_tenants.utils import schema_context
@@ -84,3 +85,15 @@ def check_flags():
             assert flags.is_on("shared", Client(pk=1))
         for asgi in [False, True]:
             assert get("/flags", name, asgi).json() == [name, [name == "acme"] * 6]
+
+
+def check_caches():
+    for name in SCHEMAS:
+        with schema_context(name):
+            User.objects.create(username=name)
+            for cache in caches.all():
+                assert cache.add("name", name)
+            jobs.read_caches.enqueue(name=name)
+    for asgi in [True, False]:
+        for name in SCHEMAS:
+            assert get("/caches", name, asgi).json() == [name] * 6

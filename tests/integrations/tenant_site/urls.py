@@ -33,4 +33,13 @@ async def flag_view(request):
     return JsonResponse([user.username, answers], safe=False)
 
 
-urlpatterns = [path("sync", sync_view), path("async", async_view), path("flags", flag_view)]
+async def cache_view(request):
+    return JsonResponse(await jobs.cached_names(), safe=False)
+
+
+urlpatterns = [
+    path("sync", sync_view),
+    path("async", async_view),
+    path("flags", flag_view),
+    path("caches", cache_view),
+]
