@@ -33,7 +33,7 @@ class Tracing:
             "porch.queue": job.queue,
             "porch.attempt": job.attempt,
         }
-        token = context.attach(propagate.extract(trace_headers.stored(job, "opentelemetry")))
+        token = context.attach(propagate.extract(trace_headers.stored(job.meta, "opentelemetry")))
         try:
             with self._span("process", job.kind, trace.SpanKind.CONSUMER, **details) as span:
                 try:
@@ -47,6 +47,11 @@ class Tracing:
 
     def untraced(self) -> AbstractContextManager[None]:
         return suppress_instrumentation()
+
+    def flush(self, seconds: float) -> None:
+        # The SDK's provider has this method, and the API's stand-in doesn't.
+        if force_flush := getattr(trace.get_tracer_provider(), "force_flush", None):
+            force_flush(int(seconds * 1000))
 
     def _span(
         self, operation: str, kind: str, role: trace.SpanKind, **details: Any

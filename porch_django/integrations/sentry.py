@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 from weakref import WeakKeyDictionary
 
 import sentry_sdk
 from django.dispatch import receiver
 from sentry_sdk import traces
+from sentry_sdk.integrations.dedupe import DedupeIntegration
 from sentry_sdk.scope import Scope, add_global_event_processor, use_isolation_scope, use_scope
 
 from porch_django import signals
@@ -24,7 +25,6 @@ __all__ = ["Sentry"]
 _VERSION_2 = sentry_sdk.VERSION.startswith("2.")
 _sdk: Any = sentry_sdk  # For the names that only one version has.
 _OP, _ORIGIN = "queue.process", "auto.queue.porch"
-_FLUSH_SECONDS = 2
 _TASK_LOGGERS = ("django.tasks", "django_tasks")
 # Whether a failure is final is known only after the middleware has exited.
 _scopes_of_failed: WeakKeyDictionary[Attempt, tuple[Scope, Scope]] = WeakKeyDictionary()
@@ -61,6 +61,9 @@ class Sentry:
                 scope.span = _sdk.traces.NoOpSpan()
             yield
 
+    def flush(self, seconds: float) -> None:
+        sentry_sdk.flush(seconds)
+
 
 @contextmanager
 def _job_scope(kind: str, queue: str, job_id: int, attempt: int) -> Iterator[Scope]:
@@ -74,7 +77,7 @@ def _job_scope(kind: str, queue: str, job_id: int, attempt: int) -> Iterator[Sco
 
 @contextmanager
 def _root_span(job: CurrentJob) -> Iterator[None]:
-    headers = trace_headers.stored(job, "sentry")
+    headers = trace_headers.stored(job.meta, "sentry")
     details: dict[str, Any] = {
         "messaging.system": "porch",
         "messaging.destination.name": job.queue,
@@ -132,9 +135,9 @@ def _report_loss(*, job: "Job", attempt: int, exception: Exception, final: bool,
     with _job_scope(job.kind, job.queue, job.pk, attempt) as scope:
         # With no traceback to go by, Sentry would put every kind in one issue.
         scope.fingerprint = ["porch", job.kind, type(exception).__name__]
+        traces.continue_trace(trace_headers.stored(middleware.read_meta(job.meta), "sentry"))
+        scope.set_context("trace", scope.get_trace_context())  # Or the runner's would be used.
         _capture(exception, Masked(job.kind, job.payload), final)
-    if isinstance(exception, TimeoutError):  # The process is about to end, with no `atexit`.
-        sentry_sdk.flush(_FLUSH_SECONDS)
 
 
 def _capture(error: BaseException, job: Masked, final: bool) -> None:
@@ -144,7 +147,16 @@ def _capture(error: BaseException, job: Masked, final: bool) -> None:
     if _options()["data_collection"]["queues"]:
         arguments = {str(name): sentry_masking.scrubbed(its, job) for name, its in job.arguments}
         event["contexts"] = {"porch": {"arguments": arguments}}
+    _forget_earlier_events(error)
     sentry_sdk.capture_event(event, hint, tags={"porch.final": str(final).lower()})
+
+
+def _forget_earlier_events(error: BaseException) -> None:
+    """The SDK drops an exception that it has seen, even in a log line that was then dropped."""
+    if _VERSION_2:
+        cast(Any, DedupeIntegration).reset_last_seen()
+    else:
+        vars(error).pop("_handled_by_sentry", None)
 
 
 @add_global_event_processor

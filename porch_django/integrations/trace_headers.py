@@ -4,8 +4,6 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from porch_django.queue.attempts import CurrentJob
-
 # A request's sender chooses its baggage, which must not fill `meta` and so fail the enqueue.
 _MOST_BYTES = 1024
 
@@ -18,5 +16,5 @@ def store(meta: dict[str, Any], tracer: str, headers: Mapping[str, str | None]) 
         meta.setdefault("trace", {})[tracer] = fit
 
 
-def stored(job: CurrentJob, tracer: str) -> dict[str, str]:
-    return dict(job.meta.get("trace", {}).get(tracer, {}))
+def stored(meta: Mapping[str, Any], tracer: str) -> dict[str, str]:
+    return dict(meta.get("trace", {}).get(tracer, {}))

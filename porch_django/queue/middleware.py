@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterator
+from concurrent.futures import wait
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -13,6 +14,7 @@ from django.utils.module_loading import import_string
 from porch_django import conf
 from porch_django.queue.codec import payloads
 from porch_django.support import tenants
+from porch_django.support.threads import in_thread
 
 MAX_META_BYTES = 8 * 1024
 # Keys of `meta` that start with this tie a job to the one call that enqueued it.
@@ -72,6 +74,12 @@ def untraced() -> Iterator[None]:
         for hook in hooks("untraced"):
             stack.enter_context(hook())
         yield
+
+
+def flush(seconds: float) -> None:
+    """Before an exit that skips `atexit`, so that tracers send what they hold. Not a moment longer,
+    whatever a hook does, since the process's jobs are about to start elsewhere."""
+    wait([in_thread(functools.partial(hook, seconds)) for hook in hooks("flush")], seconds)
 
 
 def new_meta(kind: str) -> str | None:

@@ -181,7 +181,10 @@ class RunnerInstance:
         running = _count(len(self.pool.running()), "job")
         logger.warning("Ending the process with %s still running.", running)
         logs.flush()
+        until = time.monotonic() + _ABANDONING_SECONDS
         self.abandon()
+        with suppress(Exception):
+            middleware.flush(max(0, until - time.monotonic()))
         with suppress(Exception):
             sys.stdout.flush()
         # A normal exit would wait for threads that a handler began, while its job ran elsewhere.

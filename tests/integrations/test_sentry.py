@@ -2,15 +2,18 @@
 
 import json
 import logging
+from importlib import import_module
 
 import pytest
 from asgiref.sync import sync_to_async
 from django.http import HttpResponse
 from django.urls import path
+from django.views.decorators.debug import sensitive_variables
 
 from porch_django.db import dialects
 from porch_django.jobs import Snooze, job
 from porch_django.models import Job
+from porch_django.queue import middleware
 from porch_django.queue.lifecycle import recover
 from porch_django.testing import drain
 from tests.app.models import Note
@@ -123,6 +126,81 @@ def test_a_task_makes_one_masked_event_too(db, sentry, settings):
     assert SECRET not in str(inbox.items)
 
 
+def divide(n):
+    return n / 0
+
+
+@tasks.task
+def divide_task(n):
+    return n / 0
+
+
+@pytest.fixture(params=["porch first", "the SDK first"])
+def either_order(request):
+    """Of the event processors, which depends on whether `init` comes before porch's import."""
+    import_module("porch_django.integrations.sentry")
+
+    def arrange():
+        sentry_sdk.scope.global_event_processors.sort(
+            key=lambda one: one.__module__.startswith("porch"),
+            reverse=request.param == "porch first",
+        )
+
+    return arrange
+
+
+def test_a_failure_with_no_secret_is_not_taken_for_its_log_lines_duplicate(
+    db, sentry, settings, either_order
+):
+    inbox, settings.TASKS = sentry(), TASKS
+    either_order()
+    job("divide", max_attempts=1)(divide).enqueue(1)
+    divide_task.enqueue(1)
+    drain(raise_errors=False)
+    assert [tags(event, "final") for event in inbox.of("event")] == [("true",)] * 2
+
+
+def test_a_failure_that_the_handler_reported_still_says_that_it_is_final(db, sentry):
+    inbox = sentry()
+
+    @job("divide", max_attempts=1)
+    def report_and_raise():
+        try:
+            divide(1)
+        except ZeroDivisionError:
+            sentry_sdk.capture_exception()
+            raise
+
+    report_and_raise.enqueue()
+    drain(raise_errors=False)
+    assert [event["tags"].get("porch.final") for event in inbox.of("event")] == [None, "true"]
+
+
+def test_the_projects_filters_apply_to_a_failure(db, sentry):
+    inbox = sentry(ignore_errors=[ZeroDivisionError])
+    job("divide", max_attempts=1)(divide).enqueue(1)
+    drain(raise_errors=False)
+    assert not inbox.of("event") and Job.objects.get().state == "failed"
+
+
+def connect(where):
+    Note.objects.filter(text=where).exists()
+    raise OSError(f"No answer from {where}")
+
+
+@pytest.mark.parametrize(
+    ("handler", "where"),
+    [(connect, "postgres://ann:{}@db/shop"), (sensitive_variables("where")(connect), "{}")],
+)
+def test_a_urls_password_and_a_sensitive_variable_are_masked(db, sentry, handler, where):
+    inbox = sentry()
+    job("connect", max_attempts=1)(handler).enqueue(where.format(SECRET))
+    drain(raise_errors=False)
+    (event,) = inbox.of("event")
+    assert event["exception"]["values"][0]["value"] == f"No answer from {where.format('*' * 8)}"
+    assert SECRET not in str(inbox.items)
+
+
 def test_a_handlers_own_events_are_masked(db, sentry):
     inbox = sentry(attach_stacktrace=True)
 
@@ -181,11 +259,16 @@ def test_a_snooze_is_no_failure(db, sentry):
 )
 def test_a_crash_and_a_hard_timeout(transactional_db, sentry, crashed, error, final):
     inbox = sentry()
-    job("sign_in")(sign_in).enqueue("ann", SECRET)
+    with sentry_sdk.isolation_scope():
+        sentry_sdk.traces.new_trace()
+        job("sign_in")(sign_in).enqueue("ann", SECRET)
     Job.objects.update(state="running", runner_id=7, claim=1, alone=True, crashes_alone=1)
     ids = [Job.objects.get().pk]
-    recover.release(dialects.current(), 7, ids, recover.Departure(crashed, [] if crashed else ids))
+    departure = recover.Departure(crashed, [] if crashed else ids)
+    with middleware.untraced():
+        recover.release(dialects.current(), 7, ids, departure)
     (event,) = inbox.of("event")
+    assert event["contexts"]["trace"]["trace_id"] in Job.objects.get().meta
     assert event["exception"]["values"][0]["type"] == error
     assert tags(event, "kind", "attempt", "final") == ("sign_in", "1", final)
     assert SECRET not in str(inbox.items)
@@ -205,6 +288,13 @@ def test_one_trace_from_view_to_job_and_none_of_the_runners(sentry, start_runner
     assert (view["name"], attempt["name"]) == ("/go", "sign_in")
     assert view["trace_id"] == attempt["trace_id"] == event["contexts"]["trace"]["trace_id"]
     assert event["contexts"]["trace"]["span_id"] == attempt["span_id"]
+
+
+def test_jobs_run_where_the_sdk_was_never_started(db, sentry):
+    job("divide", max_attempts=1)(divide).enqueue(1)
+    with pytest.raises(ZeroDivisionError):
+        drain()
+    assert Job.objects.get().meta is None
 
 
 def test_it_can_be_imported_before_setup():

@@ -10,6 +10,7 @@ from django.core.management.base import BaseCommand, CommandError, OutputWrapper
 from porch_django.db import dialects
 from porch_django.management import preflight
 from porch_django.management.base import PatientCommand
+from porch_django.queue import middleware
 from porch_django.runner.config import RunnerConfig
 from porch_django.runner.process.channel import Channel
 from porch_django.runner.process.launch import Launch
@@ -103,7 +104,8 @@ def _options_for_children(config: RunnerConfig, options: dict[str, Any]) -> dict
 def _prepare(command: BaseCommand, options: dict[str, Any]) -> None:
     if options["check"]:
         command.check()
-    preflight.require_tables(wait_for_database=not options["once"])
+    with middleware.untraced():
+        preflight.require_tables(wait_for_database=not options["once"])
 
 
 def _serve_supervisor(command: BaseCommand, channel: Channel) -> None:
