@@ -1,6 +1,7 @@
 """The classes in `JOB_MIDDLEWARE`, and the `meta` that they store beside a job's payload."""
 
 import functools
+import inspect
 from collections.abc import Callable, Iterator
 from concurrent.futures import wait
 from contextlib import ExitStack, contextmanager
@@ -51,6 +52,15 @@ def _build(path: str) -> object:
         ) from error
     if not (hasattr(instance, "enqueue") or hasattr(instance, "run")):
         raise ImproperlyConfigured(f"The job middleware {path} needs `enqueue`, `run` or both.")
+    for name in ("enqueue", "run"):
+        method = inspect.unwrap(getattr(instance, name, print))
+        if inspect.iscoroutinefunction(method) or inspect.isasyncgenfunction(method):
+            raise ImproperlyConfigured(
+                f"{path}.{name} is async, so it would never run. Make it sync: it serves async "
+                "callers and handlers too."
+            )
+    if inspect.isgeneratorfunction(getattr(instance, "run", None)):
+        raise ImproperlyConfigured(f"{path}.run needs the decorator @contextlib.contextmanager.")
     return instance
 
 

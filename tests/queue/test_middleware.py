@@ -1,6 +1,6 @@
 import asyncio
 import datetime
-from contextlib import contextmanager
+from contextlib import asynccontextmanager, contextmanager
 from contextvars import ContextVar
 from typing import ClassVar
 
@@ -261,6 +261,31 @@ def test_a_wrong_path_is_a_check_error(use, path):
     assert [
         path in error.msg for error in run_checks(tags=["porch"]) if error.id == "porch.E001"
     ] == [True]
+
+
+class AsyncEnqueue:
+    async def enqueue(self, kind, meta): ...
+
+
+class AsyncRun:
+    @asynccontextmanager
+    async def run(self, job):
+        yield
+
+
+class BareRun:
+    def run(self, job):
+        yield
+
+
+@pytest.mark.parametrize(
+    ("name", "fix"),
+    [("AsyncEnqueue", "Make it sync"), ("AsyncRun", "Make it sync"), ("BareRun", "contextmanager")],
+)
+def test_so_is_a_method_that_would_never_run(use, name, fix):
+    use(f"tests.queue.test_middleware.{name}")
+    [error] = [error for error in run_checks(tags=["porch"]) if error.id == "porch.E001"]
+    assert fix in error.msg
 
 
 def test_current_tells_about_the_job(db):
