@@ -9,6 +9,7 @@ IN_MEMORY = "in memory"
 
 # Each peer's databases, and a first guess at its rate.
 PEERS = {
+    "celery": (DATABASES, 1500),  # Its queue is in Redis, whatever the database.
     "huey": (("SQLite", "PostgreSQL"), 1200),
     "django-q2": (DATABASES, 600),
     "django-tasks-db": (DATABASES, 200),
@@ -16,7 +17,10 @@ PEERS = {
     "pgqueuer": (("PostgreSQL",), 3000),
 }
 NOTIFY_PEERS = ("huey", "procrastinate", "pgqueuer")
-SYSTEMS = ("porch", "floor", *PEERS, "django-waffle", "locmemcache", "rediscache", "databasecache")
+SYSTEMS = (
+    *("porch", "porch-celery", "floor", *PEERS),
+    *("django-waffle", "locmemcache", "rediscache", "databasecache"),
+)
 
 
 @dataclass(frozen=True)
@@ -75,6 +79,13 @@ def _paired(system: str, function: str, peer: str) -> list[Case]:
 
 MEASURES = {
     "noop": Measure("No-op drain", [_drain("noop", 25_000), *_peer_drains("noop")]),
+    "celery": Measure(
+        "No-op tasks in Celery's style, with results kept",
+        [
+            Case("porch", "porch-celery", "drains.drain_with_results", rate=12_000),
+            Case("celery", "celery", "drains.drain_with_results", rate=1000),
+        ],
+    ),
     "insert": Measure(
         "Jobs that each do one ORM insert",
         [

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from benchmarks.catalog import NOTIFY_PEERS, PEERS
 from benchmarks.results import Results
 
-_DJANGO_PEERS = tuple(name for name in PEERS if name != "pgqueuer")
+_DJANGO_PEERS = tuple(name for name in PEERS if name not in ("celery", "pgqueuer"))
 _LEVEL = 1.1  # "Level" and "the same" allow a tenth for noise.
 _EVERY = "*"
 
@@ -71,6 +71,10 @@ _MILLION = "a million jobs"
 TARGETS = [
     Target("noop", "No-op drain, to the best Django peer", against=_DJANGO_PEERS, at_least=10),
     Target("noop", "No-op drain, to pgqueuer", against=("pgqueuer",), at_least=1.2),
+    Target("noop", "No-op drain, to Celery on Redis", against=("celery",), at_least=25),
+    Target(
+        "celery", "Celery's tasks on porch, to Celery on Redis", against=("celery",), at_least=10
+    ),
     Target("insert", "One-insert jobs, to a bare loop", against=("bare loop",), at_least=0.8),
     Target("insert", "One-insert jobs, to the best peer", against=tuple(PEERS), at_least=1),
     Target("atomic", "Atomic jobs, to a bare loop", against=("bare loop",), at_least=0.8),

@@ -7,13 +7,14 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Mapping
+from contextlib import nullcontext
 from pathlib import Path
 
 import django
 from django.core.management import call_command
 from django.utils.module_loading import import_string
 
-from benchmarks import databases
+from benchmarks import databases, redis_server
 from benchmarks.measures import Figures
 
 
@@ -22,11 +23,16 @@ class TrialError(Exception):
 
 
 def run(system: str, url: str, function: str, arguments: Mapping[str, object]) -> Figures:
-    with databases.throwaway(url) as database, tempfile.TemporaryDirectory() as folder:
+    with (
+        databases.throwaway(url) as database,
+        redis_server.running() if system == "celery" else nullcontext("") as redis,
+        tempfile.TemporaryDirectory() as folder,
+    ):
         environment = {
             "DJANGO_SETTINGS_MODULE": "benchmarks.project.settings",
             "BENCH_SYSTEM": system,
             "BENCH_DATABASE_URL": database,
+            "BENCH_REDIS_URL": redis,
             "TMPDIR": folder,  # Holds the ledger, the workers' output and porch's RUN_DIR.
         }
         with subprocess.Popen(

@@ -1,6 +1,7 @@
 """How fast one worker empties a queue that was filled before it started."""
 
 from collections.abc import Callable
+from typing import cast
 
 from django.db import connection
 
@@ -20,6 +21,17 @@ def drain(size: int, kind: str) -> Figures:
         rows = 0 if kind == "noop" else size
         rate = time_drain(worker, size, lambda: queue.pending() or Row.objects.count() < rows)
     check_rows(rows)
+    return {"rate": rate}
+
+
+def drain_with_results(size: int) -> Figures:
+    queue = cast(systems.KeepsResults, systems.current())
+    queue.fill("kept", size)
+    analyze()
+    with Worker(queue.worker("kept")) as worker:
+        rate = time_drain(worker, size, queue.pending)
+        # Celery acknowledges a task as it starts, so the last results may still be under way.
+        worker.wait_until(lambda: queue.results() == size, f"{size} results to be stored")
     return {"rate": rate}
 
 

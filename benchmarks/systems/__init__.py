@@ -1,11 +1,14 @@
-"""A module per job queue, each with the handlers `noop` and `insert` and the shape of `Queue`."""
+"""A module per job queue, each with its handlers and the shape of `Queue`."""
 
 import os
 from importlib import import_module
 from typing import Protocol, cast
 
 NAME = os.environ.get("BENCH_SYSTEM", "")
-QUEUES = ("porch", "huey", "django-q2", "django-tasks-db", "procrastinate", "pgqueuer")
+QUEUES = (
+    *("porch", "porch-celery", "celery", "huey"),
+    *("django-q2", "django-tasks-db", "procrastinate", "pgqueuer"),
+)
 
 
 class Queue(Protocol):
@@ -19,6 +22,13 @@ class Queue(Protocol):
 
     def pending(self) -> bool:
         """Whether the database still shows a job as unfinished."""
+
+
+class KeepsResults(Queue, Protocol):
+    """It has the handler `kept`, a no-op whose result is stored."""
+
+    def results(self) -> int:
+        """How many are stored."""
 
 
 def current() -> Queue:
