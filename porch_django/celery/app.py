@@ -12,7 +12,7 @@ from django.apps import apps
 from django.conf import settings
 from django.views.decorators.debug import sensitive_variables
 
-from porch_django.celery import refusals, schedules
+from porch_django.celery import refusals, sending
 from porch_django.celery.definition import TaskDefinition
 from porch_django.celery.result import AsyncResult
 from porch_django.celery.settings import Settings
@@ -31,18 +31,24 @@ _UNREAD = (
 )
 
 
+class Control(refusals.Refusing):
+    def revoke(self, task_id: Any, **options: Any) -> None:
+        for one in task_id if isinstance(task_id, list | tuple | set) else [task_id]:
+            AsyncResult(str(one)).revoke(**options)
+
+
 class Celery(refusals.Refusing):
     current: "Celery"  # The one made last, to which shared tasks belong.
     Task = Task
     AsyncResult = AsyncResult
+    control = Control()
 
     def __init__(
         self, main: str | None = None, *, broker: Any = None, backend: Any = None, **others: Any
     ) -> None:
         refusals.check_options("option of Celery()", others)
         self.main = main
-        self._periodic: dict[str, dict[str, Any]] = {}
-        self.conf = Settings(lambda: registry.after_discovery(self._configure))
+        self.conf = Settings()
         self.on_after_configure = self.on_after_finalize = SimpleNamespace(connect=self._connect)
         if broker:
             self.conf.broker_url = broker
@@ -52,11 +58,6 @@ class Celery(refusals.Refusing):
         self, obj: object, *, force: bool = False, namespace: str | None = None
     ) -> None:
         self.conf.read_from(obj, namespace)
-
-    def _configure(self) -> None:
-        self.conf.check()
-        for name, entry in {**self.conf.beat_schedule, **self._periodic}.items():
-            schedules.declare_entry(self.conf, name, entry)
 
     def _connect(self, receiver: Callable[..., Any]) -> Callable[..., Any]:
         registry.after_discovery(lambda: receiver(sender=self))
@@ -85,9 +86,7 @@ class Celery(refusals.Refusing):
 
     @sensitive_variables()
     def send_task(self, name: str, args: Args = None, kwargs: Kwargs = None, **options: Any) -> Any:
-        from porch_django.celery import rows  # noqa: PLC0415
-
-        return rows.send(rows.new_job(self.conf, name, args or (), kwargs or {}, options))
+        return sending.send(sending.new_job(self.conf, name, args or (), kwargs or {}, options))
 
     def add_periodic_task(
         self,
@@ -103,8 +102,8 @@ class Celery(refusals.Refusing):
         shown = [*map(repr, args), *(f"{key}={value!r}" for key, value in kwargs.items())]
         name = name or f"{call.task.name}({', '.join(shown)})"
         entry = {"task": call.task.name, "schedule": schedule, "options": options}
-        self._periodic[name] = entry = {**entry, "args": args, "kwargs": kwargs}
-        registry.after_discovery(lambda: schedules.declare_entry(self.conf, name, entry))
+        entry |= {"args": args, "kwargs": kwargs}
+        registry.after_discovery(lambda: self.conf.beat_schedule.update({name: entry}))
         return name
 
 

@@ -3,24 +3,19 @@
 import functools
 import inspect
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import replace
-from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
-from django.utils import timezone
-
-from porch_django.celery import running, values
+from porch_django.celery import running, sending, values
+from porch_django.queue.attempts import current_attempt
 from porch_django.queue.definitions.definition import Definition
 from porch_django.queue.definitions.options import Options, Rate
-from porch_django.queue.definitions.parameters import BY_POSITION
-from porch_django.support import clock
 
 if TYPE_CHECKING:
     from porch_django.celery.task import Task
 
-CALL_OPTIONS = ("countdown", "eta", "queue", "priority", "expires", "ignore_result")
 _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600}
 
 # Each job runs in a context of its own, so this is set only for the attempt that asked to retry.
@@ -56,17 +51,18 @@ class TaskDefinition(Definition):
         self._options = options
 
     def _run(self, args: list[Any], kwargs: dict[str, Any]) -> Any:
-        from porch_django.celery import rows  # noqa: PLC0415
-
-        claim = rows.current_claim()
-        task_id = rows.task_id(claim.id, claim.result_id)
+        claim = current_attempt.get().claim
+        task_id = sending.task_id(claim.id, claim.result_id)
         request = running.Request(task_id, args, kwargs, claim.attempts, called_directly=False)
         state, value = running.trace(self.task, request)
         # Celery has sent the retry by now, so it happens even if the task caught the exception.
         if retry := request.retry:
+            from porch_django.celery import rows  # noqa: PLC0415
+
             if request.next_call:
-                rows.replace_arguments(by_name(self, *request.next_call))
-            wait = max(0, seconds_until(retry.when or 0))
+                rows.replace_arguments(sending.by_name(self.labels, *request.next_call))
+            wait = max(0, sending.seconds_until(retry.when or 0))
+            rows.expire_retry(wait)
             _retrying.set(
                 (self, replace(self._options, max_attempts=claim.attempts + 2, backoff=wait))
             )
@@ -74,30 +70,6 @@ class TaskDefinition(Definition):
         if state != "SUCCESS":
             raise value
         return values.pack(value) if claim.keeps_result else None
-
-
-def by_name(
-    definition: TaskDefinition | None, args: Sequence[Any], kwargs: Mapping[str, Any]
-) -> dict[str, Any]:
-    """Names let the admin mask a secret, and let a `@job` of the same kind take over the row."""
-    labels = definition.labels if definition else []
-    names = [
-        labels[n] if n < len(labels) and labels[n] not in kwargs else f"${n}"
-        for n in range(len(args))
-    ]
-    if reserved := kwargs.keys() & {BY_POSITION, *names}:
-        raise TypeError(f"The name {min(reserved)!r} is reserved. Rename it.")
-    arguments: dict[str, Any] = values.pack({**dict(zip(names, args, strict=True)), **kwargs})
-    return {**arguments, BY_POSITION: names} if names else arguments
-
-
-def seconds_until(when: float | timedelta | datetime) -> float:
-    if isinstance(when, datetime):  # Celery reads a naive one as UTC.
-        moment = when.replace(tzinfo=UTC) if timezone.is_naive(when) else when
-        return (moment - datetime.now(UTC)).total_seconds()
-    if isinstance(when, int | float) and when < 0:
-        return when
-    return clock.seconds(when, "countdown, eta or expires")
 
 
 def _rate(limit: str | float | None) -> Rate | None:

@@ -4,8 +4,11 @@ from collections.abc import Iterable
 from typing import NoReturn
 
 _ADVICE = {
-    "chain link": "Call the next task's delay() at the end of this one",
-    "group chord chunks map starmap GroupResult ResultSet": "Call delay() for each, or use a Batch",
+    "chain link": "Use porch_django.steps, or call the next task's delay() at the end of this one",
+    "chord GroupResult ResultSet": "Use a Batch of porch_django.jobs",
+    "canvas group chunks map starmap": "Call delay() for each, or use a Batch of porch_django.jobs",
+    "apply_async_on_commit": "Use apply_async(), which commits with your transaction",
+    "contrib": "Use Task, which has delay_on_commit",
     "signature subtask": "Call delay() or apply_async()",
     "link_error": "Use Task.on_failure",
     "signals": "Use Task's hooks, porch_django.signals or job middleware",
@@ -26,15 +29,20 @@ _ADVICE = {
     "track_started task_track_started": 'Call self.update_state(state="STARTED")',
     "dont_autoretry_for throws": "Catch the exception in the task",
     "reject_on_worker_lost": "Remove it: a task always runs again after a crash",
-    "store_errors_even_if_ignored": "Remove it: a failed job stays in the admin",
+    "store_errors_even_if_ignored task_store_errors_even_if_ignored": (
+        "Remove it: a failed job stays in the admin"
+    ),
     "typing Request Strategy acks_on_failure_or_timeout resultrepr_maxsize": "Remove it",
+    "task_acks_on_failure_or_timeout task_acks_on_failure task_acks_on_timeout": "Remove it",
+    "task_inherit_parent_priority task_allow_error_cb_on_chord_header": "Remove it",
+    "task_store_eager_result": 'Use PORCH["EAGER"] in place of task_always_eager',
     "push_request pop_request": "Use apply(task_id=..., retries=...)",
     "register_task": "Use @app.task(base=...)",
-    "control inspect": "Use the admin or `manage.py porch`, and AsyncResult.revoke()",
+    "inspect ping purge": "Use the admin or `manage.py porch`",
     "forget": 'Results go after PORCH["RESULT_RETENTION"]',
     "imports include": 'List the modules in PORCH["IMPORTS"]',
     "beat_scheduler": "Remove it, and keep run-time schedules with porch_django.schedules",
-    "enable_utc": "Set timezone",
+    "enable_utc": "Remove it, and set timezone",
     "task_annotations task_time_limit task_soft_time_limit task_ignore_result "
     "task_default_rate_limit task_default_priority task_cls": (
         "Set the option on each task, or on a class that they name as their base"
@@ -57,6 +65,16 @@ def check_options(what: str, given: Iterable[str], known: Iterable[str] = ()) ->
 def missing_import(name: str) -> NoReturn:
     # `from ... import` would replace an AttributeError's text with its own.
     raise (ImportError if name in ADVICE else AttributeError)(message("name", name))
+
+
+class MissingModules:
+    """The last finder that an import asks, so that `celery.signals` gets its advice too."""
+
+    @staticmethod
+    def find_spec(name: str, path: object = None, target: object = None) -> None:
+        package, _, module = name.rpartition(".")
+        if package == __package__:
+            raise ImportError(message("name", module), name=name)
 
 
 class Refusing:

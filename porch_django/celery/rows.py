@@ -1,83 +1,35 @@
-"""A task as a row of porch's tables, and that row as Celery's state."""
+"""A task's row, and that row as Celery's state."""
 
 import ast
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 from uuid import UUID
 
 from django.db.models import QuerySet
-from django.utils.crypto import constant_time_compare, salted_hmac
+from django.utils.crypto import constant_time_compare
 
-from porch_django.celery import definition, refusals, values
+from porch_django.celery import sending, values
 from porch_django.celery.exceptions import Retry, TaskRevokedError
-from porch_django.celery.result import AsyncResult
-from porch_django.celery.settings import Settings
 from porch_django.db import dialects
-from porch_django.db.rows import NewJob
 from porch_django.models import Job, State
 from porch_django.queue import failures, middleware, results
 from porch_django.queue.attempts import current_attempt
-from porch_django.queue.claims import Claim
 from porch_django.queue.codec import payloads
-from porch_django.queue.definitions import registry
-from porch_django.queue.lifecycle import enqueue, finish, one_job
+from porch_django.queue.lifecycle import actions, finish, one_job
 from porch_django.queue.result_state import NotStored
 
-_STATE = "celery_state"  # In a job's meta, what `update_state` gave. Stored rows depend on it.
-
-
-def new_job(
-    conf: Settings,
-    name: str,
-    args: Sequence[Any],
-    kwargs: Mapping[str, Any],
-    options: Mapping[str, Any],
-) -> NewJob:
-    refusals.check_options("option of a call", options, definition.CALL_OPTIONS)
-    given = {**conf.route(name), **{k: v for k, v in options.items() if v is not None}}
-    handler = registry.get(registry.check_name(name, "kind"))
-    if handler is None or isinstance(handler, definition.TaskDefinition):
-        given.setdefault("queue", conf.task_default_queue)
-        arguments = definition.by_name(handler, args, kwargs)
-    else:  # It has moved to `@job`.
-        arguments = dict(handler.bind(tuple(args), kwargs))
-    job = enqueue.fill(enqueue.template(name, handler), handler, arguments)
-    if not (given.get("ignore_result") or job.unique_key):
-        job = job._replace(result_id=enqueue.new_result_id())
-    priority = conf.porch_priority(given["priority"]) if "priority" in given else None
-    job = enqueue.adjust(job, queue=given.get("queue"), priority=priority)
-    wait = max(0, definition.seconds_until(given.get("countdown") or given.get("eta") or 0))
-    if wait:
-        job = enqueue.adjust(job, delay=wait)
-    if "expires" in given:  # Celery counts it from the call, and porch from when the job is due.
-        left = definition.seconds_until(given["expires"]) - wait
-        job = enqueue.adjust(job, expires=left) if left > 0 else job._replace(expires_at=1)
-    return job
-
-
-def send(job: NewJob) -> AsyncResult:
-    ref = enqueue.insert(job)
-    result = AsyncResult(task_id(ref.id, ref.result_id))
-    result.ignored = ref.result_id is None
-    result.sent_in_transaction = dialects.current().connection.in_atomic_block
-    return result
-
-
-def task_id(job_id: int, result_id: str | None) -> str:
-    """A job that keeps no result goes by its own id, signed so that no one can guess it."""
-    if result_id is None:
-        signature = salted_hmac("porch task id", str(job_id), algorithm="sha256").hexdigest()
-        result_id = f"{signature[:16]}{job_id:016x}"
-    return str(UUID(result_id))
+# Keys of a job's meta. Stored rows depend on them.
+_STATE, _DEADLINE = "celery_state", "celery_expires"
 
 
 def revoke(given: object) -> None:
     with suppress(ValueError):  # As in Celery, an unknown id is no error.
         uuid = UUID(str(given))
         job_id = uuid.int % 2**63
-        one_job.discard(job_id if constant_time_compare(task_id(job_id, None), str(uuid)) else uuid)
+        is_signed = constant_time_compare(sending.task_id(job_id, None), str(uuid))
+        one_job.discard(job_id if is_signed else uuid)
 
 
 def check_may_wait(sent_in_transaction: bool, *, in_a_job: bool) -> None:
@@ -90,12 +42,8 @@ def check_may_wait(sent_in_transaction: bool, *, in_a_job: bool) -> None:
         )
 
 
-def current_claim() -> Claim:
-    return current_attempt.get().claim
-
-
 def _claimed() -> QuerySet[Job]:
-    claim = current_claim()
+    claim = current_attempt.get().claim
     return Job.objects.using(dialects.alias()).filter(pk=claim.id, claim=claim.token)
 
 
@@ -103,9 +51,22 @@ def replace_arguments(arguments: Mapping[str, Any]) -> None:
     _claimed().update(payload=payloads.encode(arguments))
 
 
+def expire_retry(wait: float) -> None:
+    """Celery's deadline holds for retries too. The core drops it once a job has begun."""
+    claim = current_attempt.get().claim
+    if deadline := claim.expires_at or middleware.read_meta(claim.meta).get(_DEADLINE):
+        if dialects.current().now() + wait * 1000 > deadline:
+            actions.discard_or_stop(_claimed(), finish.EXPIRED)
+        elif claim.expires_at:
+            _add_meta(_DEADLINE, deadline)
+
+
 def store_state(state: str | None, info: Any) -> None:
-    claim = current_claim()
-    meta = {**middleware.read_meta(claim.meta), _STATE: [claim.token, state, values.pack(info)]}
+    _add_meta(_STATE, [current_attempt.get().claim.token, state, values.pack(info)])
+
+
+def _add_meta(key: str, value: Any) -> None:
+    meta = {**middleware.read_meta(current_attempt.get().claim.meta), key: value}
     _claimed().update(meta=payloads.encode_value(meta, subject="The meta of update_state"))
 
 

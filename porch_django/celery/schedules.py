@@ -1,15 +1,19 @@
 """`crontab`, and beat's entries as porch's declared schedules."""
 
 import re
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from django.core.exceptions import ImproperlyConfigured
 
-from porch_django.celery import refusals
+from porch_django.celery import refusals, sending
 from porch_django.celery.definition import TaskDefinition
-from porch_django.celery.settings import Settings
 from porch_django.queue.definitions import registry
+from porch_django.queue.lifecycle.enqueue import PreparedJob
+from porch_django.queue.schedules import cron, declarations, timing
+
+if TYPE_CHECKING:
+    from porch_django.celery.settings import Settings
 
 __getattr__ = refusals.missing_import
 
@@ -68,17 +72,16 @@ def _numbers(part: str, span: range) -> list[int]:
     return [*span, *span][start : start + (end - start) % len(span) + 1 : int(step or 1)]
 
 
-def declare_entry(conf: Settings, name: str, entry: Mapping[str, Any]) -> None:
-    from porch_django.celery import rows  # noqa: PLC0415
-    from porch_django.queue.lifecycle.enqueue import PreparedJob  # noqa: PLC0415
-    from porch_django.queue.schedules import cron, declarations, timing  # noqa: PLC0415
+def declare_entry(conf: "Settings", name: str) -> None:
+    if (entry := conf.beat_schedule.get(name)) is None:
+        return
 
     def prepare() -> PreparedJob:
         """At each tick, by when the task's module has been imported."""
         found = registry.get(entry["task"])
         defaults = found.task.call_options() if isinstance(found, TaskDefinition) else {}
         call = entry["task"], entry.get("args") or (), entry.get("kwargs") or {}
-        return PreparedJob(rows.new_job(conf, *call, {**defaults, **options}))
+        return PreparedJob(sending.new_job(conf, *call, {**defaults, **options}))
 
     try:
         known = ("task", "schedule", "args", "kwargs", "options")

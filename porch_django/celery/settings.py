@@ -1,97 +1,132 @@
-"""`app.conf`: the few settings that mean something here, and a check of all the others."""
+"""`app.conf`: the few settings that mean something here, and a check of the others."""
 
 import os
 import pkgutil
-from collections.abc import Callable, Iterator, Mapping
+import re
+from collections import UserDict
+from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from typing import Any
 
 from django.core.exceptions import ImproperlyConfigured
 
-from porch_django.celery import refusals
+from porch_django.celery import refusals, schedules
+from porch_django.queue.definitions import registry
 
-_DEFAULTS = {
-    "broker_url": None,
-    "task_always_eager": False,
-    "task_default_queue": "celery",
-    "task_eager_propagates": False,
-    "task_routes": None,
-    "timezone": None,
+# Each with its name before Celery 4, which Celery still reads, and its default.
+_READ = {
+    "beat_schedule": ("CELERYBEAT_SCHEDULE", None),
+    "broker_url": ("BROKER_URL", None),
+    "task_always_eager": ("CELERY_ALWAYS_EAGER", False),
+    "task_default_queue": ("CELERY_DEFAULT_QUEUE", "celery"),
+    "task_eager_propagates": ("CELERY_EAGER_PROPAGATES_EXCEPTIONS", False),
+    "task_routes": ("CELERY_ROUTES", None),
+    "timezone": ("CELERY_TIMEZONE", None),
 }
-# The beginnings of settings about the broker, the result store and the workers.
-_PASSED_OVER = (
-    *("accept_content", "broker_", "control_", "event_", "security_", "worker_"),
-    *("result_", "cache_", "database_", "redis_", "beat_max_loop", "beat_schedule_", "beat_sync"),
-    *("task_acks_late", "task_reject_on_worker_lost", "task_send_sent", "task_publish_"),
-    *("task_queue", "task_create_missing", "task_default_exchange", "task_default_routing"),
-    *("task_default_delivery", "task_default_queue_type", "task_compression", "task_protocol"),
+# Those that could change what tasks do. The rest are about the broker, the result store and the
+# workers, or are the project's own.
+_OF_TASKS = re.compile(
+    r"enable_utc$|imports$|include$|beat_(?!max_loop|.*remote|schedule_filename|sync_every)"
+    r"|task_(?!acks_late|compression|create_missing|default_(delivery|exchange|queue_|routing)"
+    r"|log_|protocol|publish_|queue|re(ject|try)_on_worker_lost|remote_|repr_|result_|send_sent)"
 )
-_AS_IT_IS = {"task_serializer": "json", "enable_utc": True}
-# Where there is no namespace, these tell Celery's settings from a module's other names.
-_CELERYS = ("task_", "beat_", "imports", "include", "enable_utc", "CELERY", "BROKER_")
+# Values that ask for what porch does anyway. For any other setting, that is an empty one.
+_AS_IT_IS = {"task_serializer": "json", "enable_utc": True, "task_acks_on_failure_or_timeout": True}
 
 
 class Settings:
     """Read at each use, so that `override_settings` is followed."""
 
-    def __init__(self, changed: Callable[[], None]) -> None:
-        vars(self).update(_changed=changed, _source={}, _prefix="", _no_schedule={})
+    def __init__(self) -> None:
+        vars(self).update(_changes={}, _source={}, _prefix="", _entries={})
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
-        found = self._read((self._prefix + name).upper() if self._prefix else name)
-        if found is not None:
-            return found
+        found = self._changes[name] if name in self._changes else self._read(name)
         if name == "beat_schedule":
-            return self._no_schedule
-        if name in _DEFAULTS or name.startswith(_PASSED_OVER):
-            return _DEFAULTS.get(name)
-        raise AttributeError(refusals.message("setting", name))
+            return _Entries(self, self._entries if found is None else found)
+        if found is None and name not in _READ and _OF_TASKS.match(name):
+            raise AttributeError(refusals.message("setting", name))
+        return _READ[name][1] if found is None and name in _READ else found
 
     def __setattr__(self, name: str, value: Any) -> None:
         self.update({name: value})
 
-    def __getitem__(self, name: str) -> Any:
-        return getattr(self, name)
+    def __delattr__(self, name: str) -> None:  # As `mock.patch.object` does when it ends.
+        del self._changes[self._name_of(name)]
 
-    __setitem__ = __setattr__
+    __getitem__, __setitem__ = __getattr__, __setattr__
 
     def get(self, name: str, default: Any = None) -> Any:
-        return getattr(self, name, default)
+        found = getattr(self, name, None)
+        return default if found is None else found
 
     def update(self, settings: Mapping[str, Any] | None = None, /, **more: Any) -> None:
-        for spelling, value in {**(settings or {}), **more}.items():
-            name = spelling.lower().removeprefix(self._prefix.lower())
-            _check(name, value, spelling)
-            vars(self)[name] = value
-        self._changed()
+        given = {**(settings or {}), **more}
+        self._check(given)
+        self._changes.update({self._name_of(key): value for key, value in given.items()})
+        registry.after_discovery(self._declare)
 
     def read_from(self, source: object, namespace: str | None) -> None:
-        vars(self).update(_source=source, _prefix=f"{namespace}_" if namespace else "")
-        self._changed()
+        vars(self).update(_source=source, _prefix=f"{namespace}_".upper() if namespace else "")
+        registry.after_discovery(lambda: self._check(self._all()))
+        registry.after_discovery(self._declare)
 
     def _object(self) -> Any:
         if isinstance(self._source, str):
             vars(self)["_source"] = pkgutil.resolve_name(self._source)
         return self._source
 
-    def _read(self, key: str) -> Any:
+    def _read(self, name: str) -> Any:
         source = self._object()
-        return source.get(key) if isinstance(source, dict) else getattr(source, key, None)
+        spelled = self._prefix + name.upper() if self._prefix else name
+        for key in (spelled, _READ[name][0] if name in _READ else name):
+            found = source.get(key) if isinstance(source, dict) else getattr(source, key, None)
+            if found is not None:
+                return found
+        return None
 
-    def check(self) -> None:
-        source = self._object()
-        for key in source if isinstance(source, dict) else dir(source):
-            if key.startswith(self._prefix.upper() or _CELERYS):
-                _check(key[len(self._prefix) :].lower(), self._read(key), key)
+    def _all(self) -> Mapping[str, Any]:
+        if isinstance(source := self._object(), dict):
+            return source
+        keys = [key for key in dir(source) if _OF_TASKS.match(self._name_of(key))]
+        return {key: getattr(source, key) for key in keys}
+
+    def _name_of(self, key: str) -> str:
+        """A setting's name of today, from any way that Celery lets it be spelled."""
+        for name, (old, _) in _READ.items():
+            if key == old:
+                return name
+        if self._prefix and key.startswith(self._prefix):
+            key = f"CELERY_{key.removeprefix(self._prefix)}"
+        if not (match := re.fullmatch(r"CELERY(BEAT_|D_|_)(.+)", key)):
+            return "enable_utc" if key == "ENABLE_UTC" else key
+        name = match[2].lower()
+        if match[1] == "BEAT_":
+            return f"beat_{name}"
+        return f"task_{name}" if f"task_{name}" in refusals.ADVICE else name
+
+    def _check(self, given: Mapping[str, Any]) -> None:
+        faults = {key: _fault(self._name_of(key), value) for key, value in given.items()}
+        if text := "\n".join(f"{key}: {fault}" for key, fault in faults.items() if fault):
+            raise ImproperlyConfigured(text)
+
+    def _declare(self) -> None:
+        for name in self.beat_schedule:
+            schedules.declare_entry(self, name)
 
     def zone(self) -> Any:
         return self.timezone or self._read("TIME_ZONE") or "UTC"
 
-    def route(self, task_name: str) -> Mapping[str, Any]:
+    def route(self, task: str) -> Mapping[str, Any]:
         routes = self.task_routes or {}
-        route: Any = routes.get(task_name) or next(_matching(routes, task_name), {})
+        matching = (
+            route
+            for pattern, route in routes.items()
+            if (fnmatchcase(task, pattern) if isinstance(pattern, str) else pattern.match(task))
+        )
+        route: Any = routes.get(task) or next(matching, {})
         return {"queue": route} if isinstance(route, str) else route
 
     def porch_priority(self, priority: int) -> int:
@@ -107,19 +142,25 @@ class Settings:
         )
 
 
-def _matching(routes: Mapping[Any, Any], name: str) -> Iterator[Any]:
-    for pattern, route in routes.items():
-        if fnmatchcase(name, pattern) if isinstance(pattern, str) else pattern.match(name):
-            yield route
+class _Entries(UserDict[str, Any]):
+    """`beat_schedule`, which an app's `ready()` may add to after porch has read it."""
+
+    def __init__(self, conf: Settings, entries: dict[str, Any]) -> None:
+        self._conf, self.data = conf, entries
+
+    def __setitem__(self, name: str, entry: Any) -> None:
+        self.data[name] = entry
+        registry.after_discovery(lambda: schedules.declare_entry(self._conf, name))
 
 
-def _check(name: str, value: Any, spelling: str) -> None:
+def _fault(name: str, value: Any) -> str | None:
     if name == "task_routes" and value:
         if not isinstance(value, Mapping):
-            raise ImproperlyConfigured(f"{spelling} must be a dict of task names or patterns.")
-        for route in value.values():
-            keys = () if isinstance(route, str) else route
-            refusals.check_options("route option", keys, ("queue", "priority"))
-    known = (*_DEFAULTS, "beat_schedule")
-    if not (name in known or name.startswith(_PASSED_OVER) or (name, value) in _AS_IT_IS.items()):
-        raise ImproperlyConfigured(f"{spelling}: {refusals.message('setting', name, known)}")
+            return "It must be a dict of task names or patterns."
+        keys = {key for route in value.values() if not isinstance(route, str) for key in route}
+        if unknown := keys - {"queue", "priority"}:
+            return refusals.message("route option", min(unknown), ("queue", "priority"))
+    is_idle = value in (None, _AS_IT_IS[name]) if name in _AS_IT_IS else not value
+    if name in _READ or is_idle or not _OF_TASKS.match(name):
+        return None
+    return refusals.message("setting", name, _READ)

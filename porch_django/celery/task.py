@@ -11,12 +11,16 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from django.db import DEFAULT_DB_ALIAS, transaction
 from django.views.decorators.debug import sensitive_variables
 
-from porch_django.celery import refusals, running, values
-from porch_django.celery.definition import CALL_OPTIONS, TaskDefinition, seconds_until
+from porch_django.celery import refusals, running, sending, values
+from porch_django.celery.definition import TaskDefinition
 from porch_django.celery.exceptions import MaxRetriesExceededError, Retry
 from porch_django.celery.result import AsyncResult, EagerResult
 from porch_django.celery.running import Request
+from porch_django.celery.sending import CALL_OPTIONS
+from porch_django.db import dialects
+from porch_django.db.rows import NewJob
 from porch_django.queue.definitions import registry
+from porch_django.queue.lifecycle.enqueue import PreparedJob
 
 if TYPE_CHECKING:
     from porch_django.celery.app import Celery
@@ -78,8 +82,6 @@ class Task(refusals.Refusing):
         return self.apply_async(args, kwargs)
 
     def delay_on_commit(self, /, *args: Any, **kwargs: Any) -> None:
-        from porch_django.db import dialects  # noqa: PLC0415
-
         if self.app.conf.task_always_eager or dialects.alias() != DEFAULT_DB_ALIAS:
             transaction.on_commit(functools.partial(self.delay, *args, **kwargs))
         else:  # The row commits with the caller's write, which leaves no moment to lose it in.
@@ -88,18 +90,28 @@ class Task(refusals.Refusing):
     @sensitive_variables()
     def apply_async(self, args: Args = None, kwargs: Kwargs = None, **options: Any) -> Any:
         args, kwargs = args or (), kwargs or {}
+        if not self.app.conf.task_always_eager:
+            return sending.send(self._job(args, kwargs, options))
+        self._check_call(args, kwargs)
+        return self.apply(*values.delivered([args, kwargs]), **options)
+
+    @sensitive_variables()
+    def prepare(self, /, *args: Any, **kwargs: Any) -> PreparedJob:
+        """porch's own: the call, for `schedules.set` or a batch to store."""
+        return PreparedJob(self._job(args, kwargs, {}))
+
+    def _job(self, args: Any, kwargs: Any, options: dict[str, Any]) -> NewJob:
+        self._check_call(args, kwargs)
+        options = self.call_options() | options
+        return sending.new_job(self.app.conf, self.name, args, kwargs, options)
+
+    def _check_call(self, args: Any, kwargs: Any) -> None:
         if not isinstance(args, list | tuple):
             raise TypeError(f"{self.name}: args must be a list or a tuple. Use args=[value].")
         try:
             self.definition.signature.bind(*args, **kwargs)
         except TypeError as error:
             raise TypeError(f"{self.name}: {error}.") from None
-        if self.app.conf.task_always_eager:
-            return self.apply(*values.delivered([args, kwargs]), **options)
-        from porch_django.celery import rows  # noqa: PLC0415
-
-        options = {**self.call_options(), **options}
-        return rows.send(rows.new_job(self.app.conf, self.name, args, kwargs, options))
 
     def call_options(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in CALL_OPTIONS if hasattr(Task, name)}
@@ -155,7 +167,7 @@ class Task(refusals.Refusing):
         if args is not None or kwargs is not None:
             request.next_call = self._merged(*call, keywords_win=args is None)
         when = eta or (self.default_retry_delay if countdown is None else countdown)
-        seconds_until(when)  # A bad one fails here, where the traceback shows it.
+        sending.seconds_until(when)  # A bad one fails here, where the traceback shows it.
         request.retry = Retry(exc=exc, when=when)
         if throw:
             raise request.retry

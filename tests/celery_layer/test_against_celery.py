@@ -8,7 +8,9 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
+from django.core.exceptions import ImproperlyConfigured
 
+from porch_django.celery import Celery
 from tests.processes import Children, database_url, free_port
 
 pytestmark = pytest.mark.slow
@@ -65,3 +67,18 @@ def test_a_project_sees_the_same_on_both(transactional_db, tmp_path, run_dir):
     states = {case[0] for case in expected["worker"].values()}
     assert states >= {"SUCCESS", "FAILURE", "RETRY", "REVOKED", "PENDING", "PROGRESS"}
     assert len(expected["ticks"]) == 7
+
+
+def test_a_setting_fares_the_same_by_its_old_name():
+    def fate(name):
+        app = Celery()
+        try:
+            app.config_from_object({name: {"a": {}}}, namespace="CELERY")
+        except ImproperlyConfigured:
+            return "refused"
+        return [app.conf.get(key) for key in ("task_always_eager", "task_default_queue")]
+
+    old_names = pytest.importorskip("celery.app.defaults")._TO_NEW_KEY
+    fates = {old: (fate(old), fate(f"CELERY_{new.upper()}")) for old, new in old_names.items()}
+    assert {old: pair for old, pair in fates.items() if pair[0] != pair[1]} == {}
+    assert fates["CELERYD_TASK_TIME_LIMIT"][0] == "refused"

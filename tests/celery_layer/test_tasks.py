@@ -132,3 +132,40 @@ def test_a_secret_given_by_position_is_masked():
     drain(raise_errors=False)
     assert "is wrong" in Job.objects.get().errors
     assert "hunter2-secret" not in Job.objects.get().errors
+
+
+def test_expires_holds_for_retries():
+    runs = []
+
+    @shared_task(bind=True, max_retries=None)
+    def poll(self):
+        runs.append(self.request.retries)
+        self.retry(countdown=100)
+
+    result = poll.apply_async(expires=250)
+    drain(until=timezone.now() + timedelta(hours=1), raise_errors=False)
+    assert (runs, result.state, str(result.info)) == ([0, 1, 2], "REVOKED", "expired")
+
+
+def test_control_revokes_a_list_and_passes_over_what_names_no_task(app, add):
+    results = [add.delay(n) for n in (1, 2, 3)]
+    app.control.revoke([results[0].id, None, ""])
+    app.control.revoke(results[1].id)
+    assert [result.state for result in results] == ["REVOKED", "REVOKED", "PENDING"]
+
+
+def test_a_test_can_turn_eagerness_on_and_off(app, add, settings):
+    app.config_from_object("django.conf:settings", namespace="CELERY")
+    with mock.patch.object(app.conf, "task_always_eager", True):
+        assert add.delay(1).ready()
+    assert not add.delay(1).ready()
+    settings.CELERY_ALWAYS_EAGER = True
+    assert add.delay(1).ready()
+
+
+def test_porchs_own_eager_mode_runs_a_task_once_its_block_has_succeeded(add, settings):
+    settings.PORCH = {**settings.PORCH, "EAGER": True}
+    with transaction.atomic():
+        result = add.delay(1, 2)
+        assert result.state == "PENDING"
+    assert result.get() == 3

@@ -2,6 +2,7 @@
 
 import json
 import sys
+import time
 from collections import OrderedDict
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
@@ -42,6 +43,9 @@ CALLS = {
     "caught retry": lambda: tasks.catch_own_retry.delay(),
     "autoretry": lambda: tasks.autoretry.delay("key"),
     "no autoretry": lambda: tasks.autoretry.delay("value"),
+    "nested": lambda: tasks.nest.delay(1),
+    "broken hook": lambda: tasks.break_a_hook.delay(),
+    "eta as text": lambda: tasks.add.apply_async([1], eta="2020-01-01T00:00:00+00:00"),
     "apply": lambda: tasks.retry_until.apply([1], {"exc": True}),
 }
 
@@ -100,6 +104,10 @@ def on_a_worker():
     wait_for(lambda: expired.ready() and len(events(ignored)) == 4)
     seen["expired"], seen["ignored"] = standing(expired), [*standing(ignored), ignored.get()]
 
+    late = tasks.outlast.apply_async([time.time() + 1], expires=1)
+    wait_for(late.ready)
+    seen["expired before its retry"] = [late.state, tasks.shown(late.info)]
+
     revoked = tasks.add.apply_async([1], countdown=1)
     revoked.revoke()
     wait_for(revoked.ready)
@@ -112,6 +120,11 @@ def on_a_worker():
     seen["after progress"] = reporting.get(30)
     seen["unknown"] = standing(AsyncResult(str(UUID(int=5))))
     return seen
+
+
+def by_old_names():
+    with override_settings(CELERY_ALWAYS_EAGER=True):
+        return {"eager": standing(tasks.add.delay(1))}
 
 
 def directly():
@@ -154,5 +167,5 @@ def ticks(system):
 if __name__ == "__main__":
     django.setup()
     seen = {"direct": directly(), "worker": on_a_worker(), "ticks": ticks(sys.argv[1])}
-    seen |= {"eager": eagerly(False), "eager, propagating": eagerly(True)}
+    seen |= {"eager": eagerly(False), "eager, propagating": eagerly(True), "old": by_old_names()}
     Path("seen.json").write_text(json.dumps(seen))

@@ -105,6 +105,27 @@ def retry_much_later():
     raise Declined("busy")
 
 
+@shared_task(base=Noting, bind=True)
+def outlast(self, deadline):
+    time.sleep(max(0, deadline - time.time()))
+    self.retry(countdown=0.05)
+
+
+@shared_task(base=Noting)
+def nest(x):
+    return add(x), add.apply([x, 1]).result
+
+
+class Clumsy(Noting):
+    def on_success(self, *args):
+        raise Declined("in a hook")
+
+
+@shared_task(base=Clumsy)
+def break_a_hook():
+    return "done"
+
+
 @shared_task(base=Noting, ignore_result=True)
 def ignored():
     return "lost"
