@@ -2,7 +2,6 @@
 
 import json
 import sys
-import time
 from collections import OrderedDict
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
@@ -104,11 +103,12 @@ def on_a_worker():
     wait_for(lambda: expired.ready() and len(events(ignored)) == 4)
     seen["expired"], seen["ignored"] = standing(expired), [*standing(ignored), ignored.get()]
 
-    late = tasks.outlast.apply_async([time.time() + 1], expires=1)
+    # The retry is sent long before the deadline, or Celery may store RETRY over REVOKED.
+    late = tasks.outlast.apply_async([3], expires=3)
     wait_for(late.ready)
     seen["expired before its retry"] = [late.state, tasks.shown(late.info)]
 
-    revoked = tasks.add.apply_async([1], countdown=1)
+    revoked = tasks.add.apply_async([1], countdown=600)
     revoked.revoke()
     wait_for(revoked.ready)
     seen["revoked"] = standing(revoked)

@@ -106,9 +106,8 @@ def retry_much_later():
 
 
 @shared_task(base=Noting, bind=True)
-def outlast(self, deadline):
-    time.sleep(max(0, deadline - time.time()))
-    self.retry(countdown=0.05)
+def outlast(self, wait):
+    self.retry(countdown=wait)
 
 
 @shared_task(base=Noting)
