@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from hashlib import sha256
 
 from porch_django.flags import registry, segments
+from porch_django.flags.visitors import visitor_id
 from porch_django.support import tenants
 from porch_django.values.flag_actor import ListedObject, identify, model_of, user_model
 from porch_django.values.flag_state import FlagState
@@ -68,6 +69,9 @@ class Rule:
             return _EVERYONE if self.fixed else _OFF
         actor, key = identify(given)
         if not key:
+            # Segments are written for users, and "not staff" must not open a flag to the public.
+            if self._buckets and (key := visitor_id(given)):
+                return _WITHIN_PERCENT if bucket(self._name, key) < self._buckets else _NO_MATCH
             return _NO_ACTOR
         if key in self._ids:
             return _LISTED
