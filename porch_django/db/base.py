@@ -173,6 +173,10 @@ class Dialect(ABC):
             self.begin_writing(table, impatient)
             yield
 
+    def is_write_locked(self, patience_ms: int) -> bool:
+        """Whether another transaction keeps every write out for this long."""
+        return False
+
     def writing_on_latest(self) -> AbstractContextManager[None]:
         """An impatient transaction whose reads see all that committed before its first lock."""
         return self.writing(impatient=True)
