@@ -4,12 +4,12 @@ import functools
 import inspect
 from collections.abc import Callable, Iterable
 from importlib import import_module
-from importlib.util import find_spec
 from types import SimpleNamespace
 from typing import Any
 
 from django.apps import apps
 from django.conf import settings
+from django.utils.module_loading import module_has_submodule
 from django.views.decorators.debug import sensitive_variables
 
 from porch_django.celery import refusals, sending
@@ -73,9 +73,9 @@ class Celery(refusals.Refusing):
                 # porch has imported these. INSTALLED_APPS may also name an AppConfig.
                 if related_name == "tasks" and package in (*installed, *settings.INSTALLED_APPS):
                     continue
-                is_package = hasattr(import_module(package), "__path__")
-                if related_name and is_package and find_spec(name := f"{package}.{related_name}"):
-                    import_module(name)
+                module = import_module(package)
+                if related_name and module_has_submodule(module, related_name):
+                    import_module(f"{package}.{related_name}")
 
         registry.after_discovery(discover)
 

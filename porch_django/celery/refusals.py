@@ -9,7 +9,11 @@ _ADVICE = {
     "canvas group chunks map starmap": "Call delay() for each, or use a Batch of porch_django.jobs",
     "apply_async_on_commit": "Use apply_async(), which commits with your transaction",
     "contrib": "Use Task, which has delay_on_commit",
-    "signature subtask": "Call delay() or apply_async()",
+    "signature subtask si set delay apply_async": "Call the task's own delay() or apply_async()",
+    "retry retry_policy connection producer": "Remove it: there is no broker to reach",
+    "wait": "Use get()",
+    "traceback date_done": "Use porch_django.jobs.result(id)",
+    "tasks": "Import the task, or use send_task()",
     "link_error": "Use Task.on_failure",
     "signals": "Use Task's hooks, porch_django.signals or job middleware",
     "current_app": "Import your project's app",
@@ -79,4 +83,5 @@ class MissingModules:
 
 class Refusing:
     def __getattr__(self, name: str) -> NoReturn:
-        raise AttributeError(message(f"{type(self).__name__} attribute", name))
+        owner = next(cls for cls in type(self).__mro__ if Refusing in cls.__bases__)
+        raise AttributeError(message(f"{owner.__name__} attribute", name))

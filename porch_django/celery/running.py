@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from porch_django.celery import refusals
 from porch_django.celery.exceptions import Retry
+from porch_django.queue.attempts import Snooze, current_attempt
 from porch_django.support import logs
 
 if TYPE_CHECKING:
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 logger = logs.SafeLogger(__name__)
 
 
-@dataclass(repr=False)  # Error reports would show the arguments.
+@dataclass(repr=False)
 class Request(refusals.Refusing):
     id: str | None = None
     args: Sequence[Any] = ()
@@ -29,6 +30,9 @@ class Request(refusals.Refusing):
     retry: Retry | None = None
     next_call: tuple[Sequence[Any], Mapping[str, Any]] | None = None
     max_retries: int | None = None
+
+    def __repr__(self) -> str:  # With no arguments, which error reports would show.
+        return f"<Request {self.id}, {self.retries} retries>"
 
 
 class ExceptionInfo:
@@ -76,6 +80,10 @@ def trace(task: "Task", request: Request, *, throw: bool = False) -> tuple[str, 
         try:
             task.before_start(*call)
             state, value = "SUCCESS", task(*request.args, **request.kwargs)
+            if not request.is_eager and (attempt := current_attempt.get()).saw_stop:
+                raise attempt.stop_error()  # It returned early, which fails the job.
+        except Snooze:  # It has not ended, so no hook is due.
+            raise
         except Exception as error:
             if throw:
                 raise

@@ -7,6 +7,7 @@ from uuid import UUID
 
 from django.utils import timezone
 from django.utils.crypto import salted_hmac
+from django.utils.dateparse import parse_datetime
 
 from porch_django.celery import refusals, values
 from porch_django.celery.result import AsyncResult
@@ -31,6 +32,7 @@ def new_job(
     options: Mapping[str, Any],
 ) -> NewJob:
     refusals.check_options("option of a call", options, CALL_OPTIONS)
+    check_call(name, args, kwargs)
     given = {**conf.route(name), **{k: v for k, v in options.items() if v is not None}}
     handler = registry.get(registry.check_name(name, "kind"))
     labels = getattr(handler, "labels", None) if handler else []
@@ -51,6 +53,11 @@ def new_job(
         left = seconds_until(given["expires"]) - wait
         job = enqueue.adjust(job, expires=left) if left > 0 else job._replace(expires_at=1)
     return job
+
+
+def check_call(name: str, args: object, kwargs: object) -> None:
+    if not (isinstance(args, list | tuple) and isinstance(kwargs, Mapping)):
+        raise TypeError(f"{name}: args must be a list or a tuple, and kwargs a dict.")
 
 
 def send(job: NewJob) -> AsyncResult:
@@ -85,7 +92,7 @@ def by_name(
 
 def seconds_until(when: float | timedelta | datetime | str) -> float:
     if isinstance(when, str):
-        when = datetime.fromisoformat(when)
+        when = parse_datetime(when) or when
     if isinstance(when, datetime):  # Celery reads a naive one as UTC.
         moment = when.replace(tzinfo=UTC) if timezone.is_naive(when) else when
         return (moment - datetime.now(UTC)).total_seconds()

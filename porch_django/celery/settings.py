@@ -43,6 +43,8 @@ class Settings:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
+        if name.isupper() and self._name_of(name) in _READ:
+            name = self._name_of(name)
         found = self._changes[name] if name in self._changes else self._read(name)
         if name == "beat_schedule":
             return _Entries(self, self._entries if found is None else found)

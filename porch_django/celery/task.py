@@ -19,6 +19,7 @@ from porch_django.celery.running import Request
 from porch_django.celery.sending import CALL_OPTIONS
 from porch_django.db import dialects
 from porch_django.db.rows import NewJob
+from porch_django.queue.attempts import Snooze
 from porch_django.queue.definitions import registry
 from porch_django.queue.lifecycle.enqueue import PreparedJob
 
@@ -106,8 +107,7 @@ class Task(refusals.Refusing):
         return sending.new_job(self.app.conf, self.name, args, kwargs, options)
 
     def _check_call(self, args: Any, kwargs: Any) -> None:
-        if not isinstance(args, list | tuple):
-            raise TypeError(f"{self.name}: args must be a list or a tuple. Use args=[value].")
+        sending.check_call(self.name, args, kwargs)
         try:
             self.definition.signature.bind(*args, **kwargs)
         except TypeError as error:
@@ -220,12 +220,14 @@ class Signature(refusals.Refusing):
 
 def with_autoretry(task: Task) -> Callable[..., Any]:
     plain = task.run
+    known = ("args", "kwargs", "eta", "countdown", "max_retries")
+    refusals.check_options("option in retry_kwargs", task.retry_kwargs, known)
 
     @functools.wraps(plain)
     def run(*args: Any, **kwargs: Any) -> Any:
         try:
             return plain(*args, **kwargs)
-        except Retry:
+        except (Retry, Snooze):
             raise
         except tuple(task.autoretry_for) as error:
             options = dict(task.retry_kwargs)

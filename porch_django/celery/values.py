@@ -36,7 +36,9 @@ def pack(value: Any) -> Any:
 def _key(key: object) -> object:
     if key in _READERS:
         raise ValueError(f"The key {key!r} is reserved. Rename it.")
-    return json.dumps(key) if isinstance(key, int | float | None) else pack(key)
+    if isinstance(key, int | float | None):
+        return json.dumps(key)
+    return pack(key) if isinstance(key, str) else key
 
 
 def unpack(value: Any) -> Any:

@@ -35,6 +35,12 @@ def test_a_missing_module_says_what_to_use(module, text):
         (lambda: shared_task(rate_limit="5/d")(nothing), "'10/m'"),
         (lambda: shared_task(nothing).apply_async(link=1), "'link'. Use porch_django.steps"),
         (lambda: shared_task(nothing).apply(headers={}), "'headers'. Pass"),
+        (lambda: shared_task(nothing).si(), "Task attribute 'si'. Call"),
+        (lambda: Celery().send_task("nothing", "ab"), "args must be a list"),
+        (
+            lambda: shared_task(autoretry_for=[OSError], retry_kwargs={"queue": "q"})(nothing),
+            "retry_kwargs 'queue'",
+        ),
         (lambda: shared_task(nothing).s() | 1, "'chain'"),
         (lambda: shared_task(nothing).request.hostname, "'hostname'"),
         (lambda: AsyncResult("1").revoke(terminate=True), "'terminate'.*cancelled"),

@@ -12,10 +12,11 @@ from django.db import transaction
 from django.utils import timezone
 
 from porch_django.celery import AsyncResult, Task, shared_task
-from porch_django.jobs import Rate, job
+from porch_django.jobs import Rate, Snooze, current, job
 from porch_django.models import Job, KeptResult
 from porch_django.queue.definitions import registry
 from porch_django.testing import drain, enqueued
+from tests.waiting import wait_for
 
 pytestmark = pytest.mark.django_db
 
@@ -158,6 +159,7 @@ def test_a_test_can_turn_eagerness_on_and_off(app, add, settings):
     app.config_from_object("django.conf:settings", namespace="CELERY")
     with mock.patch.object(app.conf, "task_always_eager", True):
         assert add.delay(1).ready()
+        assert app.conf.CELERY_TASK_ALWAYS_EAGER
     assert not add.delay(1).ready()
     settings.CELERY_ALWAYS_EAGER = True
     assert add.delay(1).ready()
@@ -169,3 +171,49 @@ def test_porchs_own_eager_mode_runs_a_task_once_its_block_has_succeeded(add, set
         result = add.delay(1, 2)
         assert result.state == "PENDING"
     assert result.get() == 3
+
+
+class Hooked(Task):
+    def on_success(self, *args):
+        self.hooks.append("on_success")
+
+    def on_retry(self, *args):
+        self.hooks.append("on_retry")
+
+    def on_failure(self, *args):
+        self.hooks.append("on_failure")
+
+    hooks = ()
+
+
+def test_a_snooze_is_no_failure_and_no_retry():
+    snoozes = [Snooze(60)]
+
+    @shared_task(base=Hooked, hooks=[], bind=True, autoretry_for=(Exception,))
+    def wait(self):
+        if snoozes:
+            raise snoozes.pop()
+        return self.request.retries
+
+    result = wait.delay()
+    drain()
+    assert (result.state, wait.hooks) == ("PENDING", [])
+    drain(until=timezone.now() + timedelta(minutes=2))
+    assert (result.get(), wait.hooks) == (0, ["on_success"])
+
+
+def test_a_task_that_returns_at_its_time_limit_has_failed():
+    @shared_task(base=Hooked, hooks=[], soft_time_limit=0.001)
+    def polite():
+        wait_for(lambda: current().cancelled)
+
+    result = polite.delay()
+    drain(raise_errors=False)
+    assert (type(result.result), polite.hooks) == (TimeoutError, ["on_failure"])
+
+
+@pytest.mark.parametrize("value", [{1, 2}, {(1, 2): 3}])
+def test_a_value_that_cannot_be_stored_fails_only_the_result(value):
+    result = shared_task(name="odd")(lambda: value).delay()
+    drain()
+    assert (type(result.result).__name__, Job.objects.count()) == ("NotStored", 0)
