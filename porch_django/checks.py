@@ -20,7 +20,7 @@ _SQLITE_OPTIONS = (
     '"transaction_mode": "IMMEDIATE", "timeout": 20, "init_command": "PRAGMA journal_mode=WAL"'
 )
 _JOB_TABLES = (
-    *("Job", "Batch", "BatchCount", "Heartbeat", "KeptResult"),
+    *("Job", "Batch", "BatchCount", "Heartbeat", "KeptResult", "Step"),
     *("Limit", "Pause", "Rollup", "RunTotal", "Schedule"),
 )
 _SERVER_SECONDS = 5

@@ -10,10 +10,12 @@ from porch_django.queue.failures import Cancelled, Crashed, Failure
 from porch_django.queue.lifecycle.enqueue import JobRef, PreparedJob, enqueue
 from porch_django.queue.lifecycle.one_job import adiscard, aretry, discard, result, retry
 from porch_django.queue.result_state import NotStored, Result
+from porch_django.queue.steps.errors import BatchFailed
 
 __all__ = [
     "BadPayload",
     "Batch",
+    "BatchFailed",
     "BatchStatus",
     "Cancelled",
     "Concurrency",

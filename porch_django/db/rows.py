@@ -54,6 +54,7 @@ class JobRow:
     expires_at: int | None
     batch_id: str | None
     callback_of: str | None
+    has_steps: bool | None
 
 
 INSERTED = NewJob._fields[:-2]

@@ -9,7 +9,7 @@ from opentelemetry.instrumentation.utils import suppress_instrumentation
 
 from porch_django.integrations import trace_headers
 from porch_django.queue import masked_logs
-from porch_django.queue.attempts import CurrentJob, Snooze, current_attempt
+from porch_django.queue.attempts import SNOOZES, CurrentJob, current_attempt
 
 __all__ = ["Tracing"]
 
@@ -39,7 +39,7 @@ class Tracing:
                 try:
                     yield
                 except BaseException as error:
-                    if not isinstance(error, Snooze):
+                    if not isinstance(error, SNOOZES):
                         _record(span, error)
                     raise
         finally:

@@ -14,7 +14,7 @@ from sentry_sdk.scope import Scope, add_global_event_processor, use_isolation_sc
 from porch_django import signals
 from porch_django.integrations import sentry_masking, trace_headers
 from porch_django.queue import masked_logs, middleware
-from porch_django.queue.attempts import Attempt, CurrentJob, Snooze, current_attempt
+from porch_django.queue.attempts import SNOOZES, Attempt, CurrentJob, current_attempt
 from porch_django.queue.masking import Masked
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ class Sentry:
         with _job_scope(job.kind, job.queue, job.id, job.attempt) as scope, _root_span(job):
             try:
                 yield
-            except Snooze:
+            except SNOOZES:
                 return  # The span ends well, and the job still snoozes.
             except BaseException:
                 _scopes_of_failed[current_attempt.get()] = scope, _snapshot()

@@ -9,6 +9,7 @@ from porch_django.models.result import KeptResult
 from porch_django.models.rollup import Rollup, RunTotal
 from porch_django.models.runner import Heartbeat
 from porch_django.models.schedule import Schedule
+from porch_django.models.step import Step
 from porch_django.support import neighbours
 
 __all__ = [
@@ -26,6 +27,7 @@ __all__ = [
     "RunTotal",
     "Schedule",
     "State",
+    "Step",
 ]
 
 fixtures.connect()

@@ -26,6 +26,7 @@ from porch_django.models.result import KeptResult
 from porch_django.models.rollup import Rollup, RunTotal
 from porch_django.models.runner import Heartbeat
 from porch_django.models.schedule import Schedule
+from porch_django.models.step import Step
 from porch_django.support import internals
 
 Fields = tuple[str, ...]
@@ -39,6 +40,7 @@ _UNIQUE_KEYS: dict[type[Model], Fields] = {
     Rollup: ("minute", "kind"),
     RunTotal: ("kind",),
     Schedule: ("scope", "name"),
+    Step: ("job_id", "digest"),
 }
 # These have no unique key. Two rows can be alike in all of this, and both count.
 _CONTENTS: dict[type[Model], Fields] = {
@@ -135,6 +137,8 @@ def _before_save(sender: type[Model], instance: Model, raw: bool, using: str, **
         return
     if isinstance(instance, Schedule):
         instance.name = instance.name or instance.kind  # An earlier release's dump has no names.
+    if isinstance(instance, Step):
+        instance.job_id = _job_of(instance, using)
     table = _table(sender, using)
     vars(instance)["_dumped_id"] = instance.pk
     alike = {}
@@ -155,6 +159,16 @@ def _was_here(batch_id: str, alias: str) -> bool:
     if batch_id in _table(Batch, alias).added:
         return False
     return Batch.objects.using(alias).filter(pk=batch_id).exists()
+
+
+def _job_of(step: Step, alias: str) -> int:
+    """The id that its job has here. Under the dump's id, another job might skip this step."""
+    if (job_id := _table(Job, alias).ids.get(step.job_id)) is None:
+        raise ValueError(
+            f"The step {step.name!r} belongs to job {step.job_id}, which has not been loaded. "
+            "Load porch.job and then porch.step, in one command."
+        )
+    return job_id
 
 
 def _keep(stored: Model, row: Model) -> None:

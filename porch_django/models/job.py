@@ -40,6 +40,7 @@ class Job(models.Model):
     started_at = models.BigIntegerField(null=True)
     batch_id = NameField(max_length=32, null=True)  # The batch that it is a member of,
     callback_of = NameField(max_length=32, null=True)  # or whose end enqueued it.
+    has_steps = models.BooleanField(null=True)  # So that other jobs never look in `wf_steps`.
 
     # These describe the present claim and are cleared when it ends.
     runner_id = models.BigIntegerField(null=True)

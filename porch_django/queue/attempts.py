@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from datetime import datetime
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from porch_django.queue import failures, middleware
 from porch_django.queue.batches.handle import Batch
@@ -17,6 +17,9 @@ from porch_django.queue.failures import Cancelled, Failure, stored_by_name
 from porch_django.support import clock
 from porch_django.support.clock import Duration
 
+if TYPE_CHECKING:
+    from porch_django.queue.steps.journal import Journal
+
 
 class Snooze(Exception):
     """Raise it to run again after `duration`, without spending an attempt."""
@@ -24,6 +27,18 @@ class Snooze(Exception):
     def __init__(self, duration: Duration) -> None:
         super().__init__(duration)
         self.seconds = clock.seconds(duration, "Snooze's duration")
+
+
+class Suspension(BaseException):
+    """A step's snooze. It is no `Exception`, so that a handler's `except` lets it through."""
+
+    def __init__(self, seconds: float, batch_id: str | None = None) -> None:
+        super().__init__(seconds)
+        self.seconds = seconds
+        self.batch_id = batch_id  # The job is due sooner if this batch ends.
+
+
+SNOOZES = (Snooze, Suspension)  # What ends a run that has neither succeeded nor failed.
 
 
 @stored_by_name
@@ -52,6 +67,7 @@ class Attempt:
     __slots__ = (
         *("__weakref__", "began", "cancelled", "claim", "committed", "deadline"),
         *("interrupt", "lost", "progress", "saw_stop", "start_by", "timed_out"),
+        *("journal", "wanted_back"),
     )
 
     def __init__(self, claim: Claim) -> None:
@@ -66,6 +82,8 @@ class Attempt:
         self.interrupt: Callable[[], object] | None = None
         self.progress: tuple[int, int | None] | None = None
         self.committed = False  # Its own transaction has deleted the row.
+        self.journal: Journal | None = None  # Once it has reached a step.
+        self.wanted_back = False  # Its runner is stopping, so it should go at its next step.
 
     def cancel(self) -> None:
         if not self.cancelled:

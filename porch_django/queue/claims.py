@@ -101,6 +101,8 @@ class Outcome:
     exception: BaseException | None = None
     value: str | None = None  # The encoded return value of a job that keeps it,
     note: str | None = None  # or why there is none.
+    has_steps: bool = False  # This run may have stored the job's first.
+    awaited_batch: str | None = None  # A snooze ends when this batch does.
     interrupted: bool = False  # It counts as unstarted, but its handler had begun.
 
     @classmethod

@@ -6,7 +6,7 @@ from django.db.models import Exists, OuterRef, QuerySet
 
 from porch_django import conf
 from porch_django.db.base import MAX_IDS, Dialect
-from porch_django.models import Batch, BatchCount, Job, KeptResult, Limit, Rollup
+from porch_django.models import Batch, BatchCount, Job, KeptResult, Limit, Rollup, Step
 from porch_django.queue import rollups
 from porch_django.support import clock
 
@@ -18,6 +18,10 @@ def prune(db: Dialect, now: int) -> bool:
         KeptResult.objects.filter(finished_at__lt=now - retention_ms),
         Rollup.objects.filter(minute__lt=now - rollups.KEPT_MS),
         Limit.objects.filter(review_at=None, next_start__lt=now),
+        # Left by a job that plain SQL deleted.
+        Step.objects.filter(
+            ~Exists(Job.objects.filter(pk=OuterRef("job_id"))), stored_at__lt=now - retention_ms
+        ),
     ]
     more = _prune_batches(db, now - retention_ms)
     for rows in (rows.using(db.alias) for rows in expired):

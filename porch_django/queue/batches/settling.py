@@ -17,11 +17,12 @@ from porch_django.db.rows import NewJob
 from porch_django.models import Batch, BatchState, State
 from porch_django.queue.batches import counts
 from porch_django.queue.lifecycle import enqueue
-from porch_django.support import internals
+from porch_django.support import clock, internals
 from porch_django.wake import pokes
 
 OPEN = (BatchState.RUNNING, BatchState.FAILED)  # A batch can still change in these states.
 _PENDING = (State.WAITING, State.RUNNING)
+_BUSY_SECONDS = 1  # How soon a waiter looks again at a batch that someone else has locked.
 
 
 def after_commit(db: Dialect, batch_ids: Collection[str]) -> None:
@@ -80,6 +81,19 @@ def end(
         due = {"not_before": 0, "due_at": db.clock()}
         db.update([batch.waiter_id], due, "state = 'waiting' AND not_before > 0")
         pokes.send_on_commit(db.connection)
+
+
+def wait_for(db: Dialect, batch_id: str) -> float:
+    """The delay for the batch's waiter, which the caller's transaction is about to hand back.
+
+    The batch stays locked until then, so that it can't end unseen before the job is waiting.
+    """
+    batch = Batch.objects.using(db.alias).filter(pk=batch_id)
+    state = batch.select_for_update(skip_locked=True).values_list("state", flat=True).first()
+    if state is None:
+        return _BUSY_SECONDS
+    after_commit(db, [batch_id])  # This lock may have turned its last member away.
+    return clock.LONGEST if state == BatchState.RUNNING else 0
 
 
 def lock(db: Dialect, batch_id: str) -> Batch | None:

@@ -142,12 +142,26 @@ class Parameters:
 
     @cached_property
     def returns(self) -> Hint | None:
-        return Hint.of(self._inner.return_annotation, self._namespace)
+        return return_hint(self._function)
 
     @property
     def _namespace(self) -> hints.Namespace:
-        function = inspect.unwrap(getattr(self._function, "func", self._function))
-        return getattr(function, "__globals__", None) or hints.globals_of(function)
+        return _namespace_of(self._function)
+
+
+def return_hint(function: Callable[..., Any]) -> Hint | None:
+    try:
+        *_, inner = _signatures(function)
+    except ValueError:  # One written in C has no signature.
+        return None
+    if inner.return_annotation is Signature.empty:
+        return None
+    return Hint.of(inner.return_annotation, _namespace_of(function))
+
+
+def _namespace_of(function: Callable[..., Any]) -> hints.Namespace:
+    function = inspect.unwrap(getattr(function, "func", function))
+    return getattr(function, "__globals__", None) or hints.globals_of(function)
 
 
 def listed(found: Set[str]) -> str:

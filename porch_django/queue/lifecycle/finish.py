@@ -51,10 +51,11 @@ def record(db: Dialect, outcomes: list[Outcome]) -> None:
 
 
 def _write_in_groups(db: Dialect, outcomes: list[Outcome]) -> None:
-    groups: dict[tuple[int, Ending, float | None], list[Outcome]] = defaultdict(list)
+    groups: dict[tuple[int, Ending, float | None, str | None], list[Outcome]] = defaultdict(list)
     for outcome in outcomes:
         if outcome.ending in _WRITERS:
-            groups[outcome.claim.token, outcome.ending, outcome.delay].append(outcome)
+            token = outcome.claim.token
+            groups[token, outcome.ending, outcome.delay, outcome.awaited_batch].append(outcome)
     try:
         for key, group in list(groups.items()):
             ending = key[1]
@@ -77,11 +78,24 @@ def log_refusal(claims: Sequence[Claim], count: int = 1) -> None:
 def succeed(db: Dialect, group: Sequence[Outcome], *, impatient: bool = False) -> int:
     ids, held = [outcome.claim.id for outcome in group], f"claim = {group[0].claim.token:d}"
     kept = [outcome for outcome in group if outcome.value is not None or outcome.note]
-    if not kept:
+    stepped = [o.claim.id for o in group if o.has_steps or o.claim.has_steps]
+    if not (kept or stepped):
         return db.delete(ids, f"{held} AND {db.impatiently}" if impatient else held)
     with db.writing(impatient=impatient):
-        results.keep_successes(db, kept)
-        return db.delete(ids, held)
+        if kept:
+            results.keep_successes(db, kept)
+        count = db.delete(ids, held)
+        _delete_steps(db, stepped)
+        return count
+
+
+def _delete_steps(db: Dialect, job_ids: Sequence[int]) -> None:
+    """Those of jobs that have gone. Another runner may have taken one over, and needs its steps."""
+    for chunk in chunked(job_ids):
+        db.run(
+            f"DELETE FROM wf_steps WHERE job_id IN ({listed(chunk)}) "
+            "AND NOT EXISTS (SELECT 1 FROM wf_jobs WHERE wf_jobs.id = wf_steps.job_id)"
+        )
 
 
 def _fail_attempts(db: Dialect, group: Sequence[Outcome]) -> int:
@@ -101,8 +115,9 @@ def _hand_back(db: Dialect, group: Sequence[Outcome]) -> int:
     """Jobs that snoozed or never started wait again, with no attempt spent, unless discarded."""
     ids, token = [outcome.claim.id for outcome in group], group[0].claim.token
     with db.writing(impatient=True):
-        snoozed = group[0].ending is Ending.SNOOZED
-        changes = waiting(db, group[0].delay, begun=snoozed)
+        snoozed, awaited = group[0].ending is Ending.SNOOZED, group[0].awaited_batch
+        delay = settling.wait_for(db, awaited) if awaited else group[0].delay
+        changes = waiting(db, delay, begun=snoozed)
         if snoozed:
             _clear_suspects(db, group)
             changes["interruptions"] = None
@@ -244,16 +259,20 @@ def fail_cancelled(db: Dialect, job: Job) -> None:
 def discard(db: Dialect, ids: Sequence[int], reason: str) -> int:
     """Delete jobs that are not to run. One that keeps its result leaves the reason there."""
     members = Counter[str]()
+    stepped: list[int] = []
     for chunk in chunked(ids):
         rows = db.rows(
-            f"SELECT id, result_id, batch_id FROM {db.by_id} WHERE id IN ({listed(chunk)}) "
-            "AND (result_id IS NOT NULL OR batch_id IS NOT NULL)"
+            f"SELECT id, result_id, batch_id, has_steps FROM {db.by_id} "
+            f"WHERE id IN ({listed(chunk)}) "
+            "AND (result_id IS NOT NULL OR batch_id IS NOT NULL OR has_steps)"
         )
-        members.update(batch_id for _, _, batch_id in rows if batch_id)
-        if keeping := [job_id for job_id, result_id, _ in rows if result_id]:
+        members.update(batch_id for _, _, batch_id, _ in rows if batch_id)
+        stepped += [job_id for job_id, *_, has_steps in rows if has_steps]
+        if keeping := [job_id for job_id, result_id, *_ in rows if result_id]:
             jobs = Job.objects.using(db.alias).filter(id_in(keeping)).defer("payload")
             results.keep(db, [results.of(job, "discarded", note=reason) for job in jobs])
     deleted = db.delete(ids)
+    _delete_steps(db, stepped)
     for batch_id, count in members.items():
         counts.record(db, batch_id, discarded=count)
     if members:

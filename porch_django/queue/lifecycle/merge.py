@@ -1,7 +1,8 @@
 """Merging the duplicates of a `unique` job into one run, just after it is claimed.
 
 Each duplicate committed before that run starts, so the run sees whatever it was about. The newest
-row is the one that stays, since its arguments are the latest word.
+row is the one that stays, since its arguments are the latest word. A job with stored steps is left
+out: those steps ran before the duplicate came, and must not run again.
 """
 
 from collections import defaultdict
@@ -28,7 +29,7 @@ def merge_duplicates(db: Dialect, claims: list[Claim]) -> list[Claim]:
     """The claims to run, in the same order, with one for each set of duplicates."""
     claimed: dict[str, list[Claim]] = defaultdict(list)
     for claim in claims:
-        if claim.unique_key and _fits(claim):
+        if claim.unique_key and not claim.has_steps and _fits(claim):
             claimed[claim.unique_key].append(claim)
     if not claimed:
         return claims
@@ -58,7 +59,7 @@ def _lock_waiting(db: Dialect, keys: Collection[str]) -> dict[str, list[int]]:
         f"SELECT unique_key, id FROM {db.by_unique_key} "
         f"WHERE unique_key IN ({', '.join(['%s'] * len(keys))}) AND state = 'waiting' "
         f"AND (not_before <= {db.clock()} OR attempts > 0 OR started_at IS NOT NULL) "
-        "AND NOT cancelled "
+        "AND NOT cancelled AND has_steps IS NULL "
         f"AND (expires_at IS NULL OR expires_at > {db.clock()}) {db.skip_locked}",
         list(keys),
     ):

@@ -16,7 +16,14 @@ from django.dispatch import Signal
 from porch_django import signals
 from porch_django.db import dialects
 from porch_django.queue import failures, masked_logs, middleware, retries
-from porch_django.queue.attempts import Attempt, CurrentJob, Snooze, current_attempt
+from porch_django.queue.attempts import (
+    SNOOZES,
+    Attempt,
+    CurrentJob,
+    GiveUp,
+    Suspension,
+    current_attempt,
+)
 from porch_django.queue.claims import Claim, Ending, Outcome, Standing
 from porch_django.queue.codec import payloads
 from porch_django.queue.lifecycle import finish
@@ -159,6 +166,8 @@ class Executor:
         undone = self._definition.options.atomic and attempt.is_stopped()
         if attempt.saw_stop or attempt.lost or undone:
             raise attempt.stop_error()
+        if attempt.journal and attempt.journal.suspension:
+            raise attempt.journal.suspension
         if value is not None and inspect.iscoroutine(value):
             value.close()
             raise TypeError(
@@ -166,6 +175,7 @@ class Executor:
                 "a sync decorator?"
             )
         self._returned = value
+        self._outcome.has_steps = attempt.journal is not None
         if self._attempt.claim.keeps_result:
             try:
                 hint = self._definition.parameters.returns
@@ -194,6 +204,10 @@ class Executor:
     def _settle_error(self, error: BaseException) -> None:
         outcome, claim = self._outcome, self._attempt.claim
         self._tidy()
+        if journal := self._attempt.journal:
+            with suppress(Error, GiveUp, failures.Cancelled):  # Its next run repeats a little.
+                journal.close()
+            self._tidy()
         outcome.value = outcome.note = None
         if self._attempt.committed:
             logger.exception("%s committed, but then an on_commit callback failed.", claim)
@@ -206,8 +220,9 @@ class Executor:
         elif self._attempt.lost or isinstance(error, atomic.ClaimLost):
             outcome.ending = Ending.LOST
             finish.log_refusal([claim])
-        elif isinstance(error, Snooze):
+        elif isinstance(error, SNOOZES):
             outcome.ending, outcome.delay = Ending.SNOOZED, error.seconds
+            outcome.awaited_batch = error.batch_id if isinstance(error, Suspension) else None
         elif isinstance(error, atomic.ReservationExpired | WriteLockBusy):
             outcome.ending = Ending.UNSTARTED
         elif isinstance(error, atomic.DatabaseUnavailable):

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
-from porch_django.queue.attempts import Attempt, GiveUp, RetryAfter, Snooze
+from porch_django.queue.attempts import SNOOZES, Attempt, GiveUp, RetryAfter, Snooze, Suspension
 from porch_django.runner.execution import event_loop, forks
 from porch_django.support import tenants
 from porch_django.support.internals.workers import OwnSyncThread, forget_running_loop
@@ -84,7 +84,10 @@ def _raise_steering(group: BaseExceptionGroup[Any]) -> None:
             raise GiveUp(str(member)) from group
     if waits := [member.seconds for member in members if isinstance(member, RetryAfter)]:
         raise RetryAfter(max(waits)) from group
-    if all(isinstance(member, Snooze) for member in members):
+    if all(isinstance(member, SNOOZES) for member in members):
+        if steps := [member for member in members if isinstance(member, Suspension)]:
+            first = min(steps, key=lambda step: step.seconds)  # Its next run waits for the rest.
+            raise Suspension(first.seconds, first.batch_id) from group
         raise Snooze(max(member.seconds for member in members)) from group
 
 
