@@ -21,6 +21,7 @@ INSTALLED_APPS = [
     "porch_django",
     "django_extensions",
     "example_project.shop",
+    "example_project.imports",
     "example_project.demo",
 ]
 if django.VERSION < (6, 0):

@@ -15,10 +15,14 @@ def products() -> list[Product]:
     return cache.get_or_set(_KEY, _load) or []
 
 
+def forget() -> None:
+    cache.delete(_KEY)
+
+
 @receiver([post_save, post_delete], sender=Product)
-def _forget(**kwargs: Any) -> None:
+def _changed(**kwargs: Any) -> None:
     # After the commit: until then, another worker would load the old rows again.
-    transaction.on_commit(lambda: cache.delete(_KEY))
+    transaction.on_commit(forget)
 
 
 def _load() -> list[Product]:

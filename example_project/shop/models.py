@@ -20,6 +20,9 @@ class Product(models.Model):
     def __str__(self) -> str:
         return str(self.name)
 
+    def clean(self) -> None:
+        self.slug = self.slug.lower()  # Forms then refuse "Mug" beside "mug".
+
 
 class Order(models.Model):
     # The order's page needs no login, so its address must not be guessable.

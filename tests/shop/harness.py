@@ -19,6 +19,17 @@ class Shop:
         self.folder, self.children = folder, children
         self.port, self.token = None, TOKEN
 
+    @property
+    def url(self):
+        return f"http://127.0.0.1:{self.port}"
+
+    def log_in(self, page, path):
+        page.goto(self.url + path)
+        page.get_by_label("Username").fill("admin")
+        page.get_by_label("Password:").fill((self.folder / "admin_password").read_text().strip())
+        page.get_by_role("button", name="Log in").click()
+        page.wait_for_url(self.url + path)
+
     def manage(self, *args, **env):
         return self.children.start(sys.executable, "manage.py", *args, env=env)
 
@@ -42,8 +53,7 @@ class Shop:
         env = {"DJANGO_SETTINGS_MODULE": None, "SHOP_API_TOKEN": None, **env}
         demo = self.manage("demo", "--port=0", *args, **env)
         wait_for(lambda: "Ctrl-C" in demo.log or not demo.alive, 90)
-        self.url, port = re.search(r"Shop +(http://127.0.0.1:(\d+))", demo.log).groups()
-        self.port = int(port)
+        self.port = int(re.search(r"Shop +http://127.0.0.1:(\d+)", demo.log)[1])
         self.login = re.search(r"Login +(\S+) / (\S+)", demo.log).groups()
         self.token = re.search(r"API token +(\S+)", demo.log)[1]
         return demo

@@ -7,7 +7,7 @@ from django.dispatch import receiver
 from django_extensions.management.signals import run_hourly_jobs
 
 from example_project.local import DATA_DIR
-from example_project.shop.models import Receipt
+from example_project.shop.models import Product, Receipt
 from porch_django.jobs import job
 
 
@@ -22,6 +22,12 @@ def hold(what):
 @receiver(post_save, sender=Receipt)
 def hold_a_written_receipt(**kwargs):
     hold("a receipt")
+
+
+@receiver(post_save, sender=Product)
+def hold_a_written_product(instance, **kwargs):
+    if instance.name == "Hold here":
+        hold("a product")
 
 
 @job("linger")
