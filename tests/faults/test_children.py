@@ -12,7 +12,7 @@ from django.core.management import CommandError, call_command, execute_from_comm
 from porch_django.jobs import job
 from porch_django.models import Heartbeat, Job
 from tests.faults.site import add, drained, numbered
-from tests.processes import ROOT
+from tests.processes import ROOT, descendants, is_running
 from tests.waiting import wait_for
 
 SETTINGS = "from tests.faults.settings import *\nFLAVOUR = 'module'\n"
@@ -45,6 +45,25 @@ from tests.faults.app.journal import record
 record("import")
 if (fault := settings.FOLDER / "fault").exists():
     raise RuntimeError(fault.read_text())
+"""
+HANGS_IN_THE_CHILD = """
+import os
+from tests.faults.app.journal import record, wait_at
+
+if os.getppid() != {tests}:
+    record("start", "import")
+    wait_at("import")
+"""
+BREAKS_DOWN = """
+import sys, time
+from django.core import checks
+from tests.faults.app.journal import record
+
+@checks.register
+def sabotage(**kwargs):
+    from porch_django.runner.claiming.actor import Actor
+    Actor._step = lambda *args: sys.exit(record("broke", time.monotonic()))
+    return []
 """
 
 
@@ -108,10 +127,48 @@ def test_a_child_refuses_to_leave_a_tests_database_for_the_real_one(transactiona
     assert "another database" in capfd.readouterr().err
 
 
-def start_fragile(site, source, *args):
+def start_fragile(site, source, *args, env=None, **porch):
     (site.folder / "fragile.py").write_text(source)
     path = os.pathsep.join([str(ROOT), str(site.folder)])
-    return site.plain_runner(*args, env={"FAULTS_APPS": "fragile", "PYTHONPATH": path})
+    env = {"FAULTS_APPS": "fragile", "PYTHONPATH": path, **(env or {})}
+    return site.plain_runner(*args, env=env, **porch)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux keeps the first environment.")
+def test_a_child_has_the_environment_that_the_command_was_given(site):
+    source = "import os\nfrom tests.faults.app.journal import record\n"
+    source += "record('secret', os.environ.pop('SECRET', None))"
+    assert start_fragile(site, source, "--once", env={"SECRET": "a=b"}).wait() == 0
+    assert site.values("secret") == ["a=b", "a=b"]
+
+
+@pytest.mark.slow
+def test_a_child_that_hangs_as_it_starts_is_mentioned_and_ends_with_a_killed_supervisor(site):
+    supervisor = start_fragile(site, HANGS_IN_THE_CHILD.format(tests=os.getpid()), LEASE=1)
+    child = site.started("import")
+    supervisor.wait_for_log(f"Runner process {child} has not started after")
+    family = descendants(supervisor.pid)
+    supervisor.kill()
+    try:
+        wait_for(lambda: not any(map(is_running, family)), what="every process to end")
+    finally:
+        site.open("import")
+    assert supervisor.log.count("has not started") == 1
+
+
+@pytest.mark.slow
+def test_a_runner_that_keeps_breaking_down_is_replaced_ever_more_slowly(site):
+    start_fragile(site, BREAKS_DOWN)
+    wait_for(lambda: len(site.values("broke")) >= 3, 60)
+    _, second, third, *_ = site.values("broke")
+    assert third - second > 2
+
+
+@pytest.mark.slow
+def test_once_ends_with_an_error_if_its_runner_breaks_down(site):
+    assert start_fragile(site, BREAKS_DOWN, "--once").wait() == 1
+    assert len(site.values("broke")) == 1
 
 
 @pytest.mark.slow
@@ -132,12 +189,13 @@ def test_a_replacement_that_cannot_start_says_why_once_and_starts_when_it_can(si
     (site.folder / "fault").write_text("half deployed")
     os.kill(first, signal.SIGTERM)
     # The supervisor, its first child, the replacement, and a trial.
-    wait_for(lambda: len(site.events("import")) == 4)
+    wait_for(lambda: len(site.events("import")) >= 4)
     (site.folder / "fault").unlink()
+    tries = len(site.events("import"))
     add("mark", ["next"])
     site.started("next")
     assert runner.log.count("RuntimeError: half deployed") == 1
-    assert len(site.events("import")) <= 6
+    assert len(site.events("import")) <= tries + 2
 
 
 @pytest.mark.parametrize("count", [0, pytest.param(1, marks=pytest.mark.slow)])

@@ -1,15 +1,15 @@
 """What passes between a supervisor and its child, and the child's end of it.
 
-The child finds its assignment in its environment, and three pipes. It writes reports to one. The
+The child finds its assignment in its environment, and four pipes. It writes reports to one. The
 supervisor asks for a stop through the second, with the reason. The third, the lifeline, closes when
-the supervisor ends or will wait no longer. Unlike signals, pipes work everywhere and show a death.
+the supervisor ends or will wait no longer. The fourth it only holds, so that its guard sees it end.
+Unlike signals, pipes work everywhere and show a death.
 """
 
 import faulthandler
 import json
 import os
 import signal
-import subprocess
 import sys
 import threading
 from collections.abc import Callable
@@ -18,7 +18,6 @@ from typing import Any, Literal, NamedTuple
 
 from porch_django import conf
 from porch_django.runner.execution import forks
-from porch_django.runner.process import sessions
 from porch_django.support import host
 
 if sys.platform == "win32":
@@ -26,9 +25,9 @@ if sys.platform == "win32":
 
 _VARIABLE = "PORCH_SUPERVISED"
 
-# Why a runner ended, if its work was done: `--once` found nothing due, `--max-jobs` was reached, or
-# `--reload` saw a change.
-Completion = Literal["drained", "spent", "outdated"]
+# Why a runner ended unasked: `--once` found nothing due, `--max-jobs` was reached, `--reload` saw a
+# change, or one of its threads died.
+Completion = Literal["drained", "spent", "outdated", "broken"]
 
 
 class Assignment(NamedTuple):
@@ -56,7 +55,7 @@ def environment(assignment: Assignment, pipes: list[int]) -> dict[str, str]:
 class Channel:
     def __init__(self, assignment: Assignment, pipes: list[int]) -> None:
         self.assignment = assignment
-        self._reports, self._stop, self._lifeline = pipes
+        self._reports, self._stop, self._lifeline, _ = pipes
         for pipe in pipes:
             os.set_inheritable(pipe, False)
             forks.withhold(pipe)
@@ -82,18 +81,6 @@ class Channel:
             windows.end_subprocesses_with_this_one()
         elif host.POSIX:
             faulthandler.register(signal.SIGQUIT, file=2)
-            self._start_guard()
-
-    def _start_guard(self) -> None:
-        watched, held = os.pipe()
-        forks.withhold(held)
-        guard = subprocess.Popen(
-            [sys.executable, "-I", "-S", sessions.__file__, str(self._lifeline)],
-            stdin=watched,
-            pass_fds=[self._lifeline],
-        )
-        guard.returncode = 0  # It is meant to outlive this process, which Popen would warn of.
-        os.close(watched)
 
     def report(self, runs: int, failed: int, completion: Completion | None = None) -> None:
         report = Report(runs, failed, completion, conf.get().lease, conf.get().shutdown_grace)

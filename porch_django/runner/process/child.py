@@ -7,7 +7,8 @@ import subprocess
 import sys
 import threading
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from typing import TextIO
 
 from porch_django.runner.process import channel, sessions
 from porch_django.runner.process.channel import Assignment, Report
@@ -24,13 +25,21 @@ class Child:
         self.assignment = assignment
         self.report: Report | None = None  # None until its runner starts.
         self.counted = False  # The supervisor has noted that start.
+        self.late = False  # The supervisor has said that it is slow to come.
         self.silence = 0.0  # Since its last report. The supervisor adds to it.
         self.last_line = ""
         (reports, to_report), (stop, to_stop), (lifeline, to_hurry) = (os.pipe() for _ in range(3))
         self._stop, self._lifeline = os.fdopen(to_stop, "wb"), os.fdopen(to_hurry, "wb")
-        theirs = [to_report, stop, lifeline]
+        watched, held = os.pipe()
+        theirs = [to_report, stop, lifeline, held]
+        self._guard: subprocess.Popen[bytes] | None = None
         output = to_report if assignment.trial else None
-        try:
+        with ExitStack() as always, ExitStack() as on_error:
+            for pipe in (*theirs, watched):
+                always.callback(os.close, pipe)
+            lines = on_error.enter_context(os.fdopen(reports, errors="replace"))
+            on_error.enter_context(self._stop)
+            on_error.enter_context(self._lifeline)
             self._process = subprocess.Popen(
                 launch.args,
                 cwd=launch.cwd,
@@ -42,15 +51,24 @@ class Child:
                 # A session, and not only a group, leaves it free to read the terminal.
                 start_new_session=host.POSIX,
             )
-        finally:
-            for pipe in theirs:
-                os.close(pipe)
-        self.pid = self._process.pid
-        self._reader = threading.Thread(target=self._read, args=(reports, on_end), daemon=True)
-        self._reader.start()
+            self.pid = self._process.pid
+            on_error.callback(self._kill)
+            if host.POSIX:
+                self._start_guard(watched, lifeline)
+            self._reader = threading.Thread(target=self._read, args=(lines, on_end), daemon=True)
+            self._reader.start()
+            on_error.pop_all()
 
-    def _read(self, reports: int, on_end: Callable[[], None]) -> None:
-        with os.fdopen(reports, errors="replace") as lines:
+    def _start_guard(self, *pipes: int) -> None:
+        """From here, and not from the child, which may hang before it reaches any code of ours."""
+        self._guard = subprocess.Popen(
+            [sys.executable, "-I", "-S", sessions.__file__, *map(str, (self.pid, *pipes))],
+            pass_fds=pipes,
+            start_new_session=True,
+        )
+
+    def _read(self, lines: TextIO, on_end: Callable[[], None]) -> None:
+        with lines:
             for line in lines:
                 if self.assignment.trial:
                     self.last_line = line.strip() or self.last_line
@@ -81,11 +99,17 @@ class Child:
 
     def end(self) -> None:
         """Kill it if it still runs, and whatever it started."""
+        self._kill()
+        self._reader.join(1)
+        self._stop.close()
+        self._lifeline.close()
+
+    def _kill(self) -> None:
         if host.POSIX:
             sessions.end(self.pid)
         else:
             self._process.terminate()
         self._process.wait()
-        self._reader.join(1)
-        self._stop.close()
-        self._lifeline.close()
+        if self._guard:
+            self._guard.kill()
+            self._guard.wait()

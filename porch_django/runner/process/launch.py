@@ -18,7 +18,8 @@ class Launch:
     @classmethod
     def as_this_process(cls) -> "Launch":
         """The same command again, with its interpreter's flags and whatever its script does."""
-        return cls([sys.executable, *sys.orig_argv[1:]], _first_directory(), dict(os.environ))
+        env = {**os.environ, **_first_environment()}
+        return cls([sys.executable, *sys.orig_argv[1:]], _first_directory(), env)
 
     @classmethod
     def from_settings(cls) -> "Launch":
@@ -45,3 +46,12 @@ def _first_directory() -> str:
         if script.endswith(os.sep + typed):
             return script.removesuffix(typed)
     return str(Path.cwd())
+
+
+def _first_environment() -> dict[str, str]:
+    """As the command was given it, where the system keeps that. Settings may remove a secret."""
+    try:
+        entries = os.fsdecode(Path("/proc/self/environ").read_bytes()).split("\0")
+    except OSError:
+        return {}
+    return dict(entry.split("=", 1) for entry in entries if entry.find("=") > 0)

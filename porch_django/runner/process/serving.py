@@ -126,8 +126,10 @@ class Server:
             if event is _Event.CODE_CHANGED:
                 logger.info("The code has changed: restarting.")
                 self._completion = "outdated"
-            elif event is _Event.ENDED and self._leave_at == math.inf and not self._instance.broken:
-                if self._instance.ledger.finished == self._config.max_jobs:
+            elif event is _Event.ENDED and self._leave_at == math.inf:
+                if self._instance.broken:
+                    self._completion = "broken"
+                elif self._instance.ledger.finished == self._config.max_jobs:
                     self._completion = "spent"
                 elif self._config.once:
                     self._completion = "drained"

@@ -1,7 +1,7 @@
 """Ending a runner's subprocesses with it. A supervised runner leads a session, which they inherit.
 
-The supervisor ends that session. In case it is killed too, the runner starts this file as a script,
-the guard. That has to stay small, so it imports only from the standard library.
+The supervisor ends that session. In case it is killed, it starts this file as a script beside each
+runner, the guard. That has to stay small, so it imports only from the standard library.
 """
 
 import os
@@ -16,7 +16,7 @@ _SWEEPS = 100
 
 
 def end(session: int) -> None:
-    """Kill every other process of this session, and wait until they have stopped running."""
+    """Kill every process of this session, and wait until they have stopped running."""
     for _ in range(_SWEEPS):
         if not (members := _members(session)):
             break
@@ -29,7 +29,7 @@ def end(session: int) -> None:
 def _members(session: int) -> list[int]:
     names = os.listdir("/proc") if sys.platform == "linux" else []  # noqa: PTH208
     members = []
-    for pid in {int(name) for name in names if name.isdigit()} - {os.getpid()}:
+    for pid in (int(name) for name in names if name.isdigit()):
         try:
             if os.getsid(pid) == session:
                 with open(f"/proc/{pid}/stat", "rb") as file:  # noqa: PTH123
@@ -47,14 +47,14 @@ def _kill(pid: int) -> None:
         return
 
 
-def _guard(runner: int, supervisor: int) -> None:
-    """Each is a pipe that nobody writes to. It becomes readable when its holder has gone."""
+def _guard(session: int, runner: int, supervisor: int) -> None:
+    """The last two are pipes that nobody writes to. Each is readable once its holder has gone."""
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)
     select.select([runner, supervisor], [], [])
     select.select([runner], [], [], LEAVING_SECONDS)
-    end(os.getsid(0))
+    end(session)
 
 
 if __name__ == "__main__":
-    _guard(sys.stdin.fileno(), int(sys.argv[1]))
+    _guard(*map(int, sys.argv[1:]))

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
+from porch_django import conf
 from porch_django.runner.process import os_signals, sessions
 from porch_django.runner.process.channel import Assignment
 from porch_django.runner.process.child import Child
@@ -21,7 +22,7 @@ _TICK_SECONDS = 0.1
 _RESTART_SECONDS = 0.25
 # Under `--once`, the jobs that a runner handed back as it ended must be due for the next.
 _HANDED_BACK_SECONDS = 1.25
-_LONGEST_TRIAL_WAIT = 30
+_LONGEST_WAIT = 30
 # A heartbeat can be a third of a lease old when its process stops. That process has to be gone
 # before others take its jobs over.
 _STANDSTILL_LEASES = 0.5
@@ -51,7 +52,8 @@ class Supervisor:
         self._ever_started = False
         self._proven = False  # The last child to try could start. Otherwise one tries at a time.
         self._start_at = 0.0
-        self._trial_wait = 0.0  # Above 0 while children can't start.
+        self._on_trial = False  # Children can't start.
+        self._wait = 0.0  # It grows for as long as children end before they get to work.
         self._obstacle: str | None = None
         self._kill_at = math.inf  # Finite once it is stopping.
         self._status = 0
@@ -94,11 +96,11 @@ class Supervisor:
             options = self._options
             if self._max_jobs:
                 options = {**options, "max_jobs": self._max_jobs - self._runs}
-            assignment = Assignment(options, not self._ever_started, bool(self._trial_wait))
+            assignment = Assignment(options, not self._ever_started, self._on_trial)
             try:
                 self._children.append(Child(self._launch, assignment, lambda: self._events.put(0)))
-            except OSError as error:
-                if not self._trial_wait:
+            except (OSError, RuntimeError) as error:
+                if not self._on_trial:
                     logger.error("No process could be started: %s", error)
                 self._could_not_start(1)
                 return
@@ -108,7 +110,10 @@ class Supervisor:
             child.counted = self._ever_started = self._proven = True
         child.silence += waited
         if child.status is None and time.monotonic() < self._kill_at:
-            if not child.report or child.silence < child.report.lease * _STANDSTILL_LEASES:
+            if not child.report:
+                self._mention_if_late(child)
+                return
+            if child.silence < child.report.lease * _STANDSTILL_LEASES:
                 return
             child.print_stacks()
             logger.error(
@@ -124,6 +129,17 @@ class Supervisor:
         if self._kill_at == math.inf:
             self._replace(child)
 
+    def _mention_if_late(self, child: Child) -> None:
+        """It holds no job, and may only have much to load, so it is left alone."""
+        if not child.late and child.silence > conf.get().lease:
+            child.late = True
+            logger.warning(
+                "Runner process %s has not started after %d s. It is still importing your code, "
+                "running the system checks or waiting for the database to answer.",
+                child.pid,
+                child.silence,
+            )
+
     def _replace(self, child: Child) -> None:
         if child.assignment.trial:
             self._judge_trial(child)
@@ -134,31 +150,42 @@ class Supervisor:
         self._ever_started, self._proven = True, False
         if child.status:
             logger.error("Runner process %s died with status %s.", child.pid, child.status)
+        if child.report.completion == "broken" and not child.report.runs:
+            self._back_off(child.status or 1)
+            return
+        self._wait = 0
         if child.report.completion == "drained" or self._runs >= (self._max_jobs or math.inf):
             self._wanted -= 1
-        elif not child.report.completion:
+        elif child.report.completion in (None, "broken"):
             wait = _HANDED_BACK_SECONDS if self._options["once"] else _RESTART_SECONDS
             self._start_at = time.monotonic() + wait
 
     def _could_not_start(self, status: int) -> None:
         """The child has said why. Trials find out quietly when that has been put right."""
         self._proven = False
-        if status not in _KILLED and (self._options["once"] or not self._ever_started):
+        if self._gives_up(status):
             if status < 0:
                 logger.error("A runner process died with status %s as it started.", status)
-            self._status = max(status, 1)
-            self._stop("Another process could not start")
-            return
-        if not self._trial_wait:
+        elif not self._on_trial:
             message = "A runner process could not start (status %s). One will as soon as it can."
             logger.error(message, status)
-        longest = 1 if self._options["reload"] else _LONGEST_TRIAL_WAIT
-        self._trial_wait = min(self._trial_wait * 2 or 1, longest)
-        self._start_at = time.monotonic() + self._trial_wait
+        self._on_trial = True
+        self._back_off(status)
+
+    def _gives_up(self, status: int) -> bool:
+        return status not in _KILLED and (self._options["once"] or not self._ever_started)
+
+    def _back_off(self, status: int) -> None:
+        if self._gives_up(status):
+            self._status = max(status, 1)
+            self._stop("Another process could not start")
+        else:
+            self._wait = min(self._wait * 2 or 1, 1 if self._options["reload"] else _LONGEST_WAIT)
+            self._start_at = time.monotonic() + self._wait
 
     def _judge_trial(self, trial: Child) -> None:
         if not trial.status:
-            self._trial_wait, self._obstacle = 0, None
+            self._on_trial, self._obstacle = False, None
             return
         if self._obstacle not in (None, trial.last_line):
             logger.error("A runner process still can't start: %s", trial.last_line)

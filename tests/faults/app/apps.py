@@ -51,6 +51,12 @@ def wrap_queries(connection, **kwargs):
         connection.execute_wrappers.append(freeze_holding_a_lock)
 
 
+def never_return_from_start():
+    instance = import_string("porch_django.runner.instance.RunnerInstance")
+    start = instance.start
+    instance.start = lambda *args, **kwargs: start(*args, **kwargs) or time.sleep(3600)
+
+
 class FaultsConfig(AppConfig):
     name = "tests.faults.app"
     label = "faults"
@@ -61,7 +67,5 @@ class FaultsConfig(AppConfig):
         if skew := os.environ.get("FAULTS_SKEW"):
             skew_host_clock(int(skew))
         if os.environ.get("FAULTS_ENDLESS_START"):
-            import_string("porch_django.runner.instance.RunnerInstance").start = lambda _: (
-                time.sleep(3600)
-            )
+            never_return_from_start()
         connection_created.connect(wrap_queries)
