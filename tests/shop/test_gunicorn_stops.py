@@ -74,6 +74,17 @@ def test_a_job_that_recycling_keeps_interrupting_is_stuck_and_uncharged(shop):
     shop.settle()
 
 
+def test_a_worker_replaces_a_runner_that_has_lost_a_thread(shop):
+    web = shop.gunicorn(*HOOKS, workers=1)
+    shop.request("/?break-runner&nap")
+    web.wait_for_log("its thread porch-actor has died")
+    web.wait_for_log("Runner started", count=2)
+    shop.request("/?nap")
+    shop.settle()
+    assert len(booted(web)) == 1
+    assert web.stop() == 0
+
+
 def test_gevent_workers_refuse_to_run_jobs_and_go_on_serving(shop):
     pytest.importorskip("gevent")
     web = shop.gunicorn(*HOOKS[:2], "--worker-class=gevent", workers=1)

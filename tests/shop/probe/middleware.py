@@ -5,7 +5,18 @@ import time
 
 from django.db import transaction
 
+from porch_django.runner.claiming.actor import Actor
 from tests.shop.probe.jobs import linger, nap
+
+
+def break_runner_once():
+    step = Actor._step
+
+    def die(*args):
+        Actor._step = step
+        raise SystemExit
+
+    Actor._step = die
 
 
 def probe(get_response):
@@ -14,6 +25,8 @@ def probe(get_response):
             linger.enqueue()
         if "nap" in request.GET:
             nap.enqueue()
+        if "break-runner" in request.GET:
+            break_runner_once()
         if request.GET.get("hang") == "python":
             time.sleep(600)
         if request.GET.get("hang") == "c":  # As in a query: no Python signal handler gets to run.
