@@ -16,7 +16,7 @@ from porch_django.jobs import Concurrency, GiveUp, Rate, current, job
 from porch_django.queue.attempts import current_attempt
 from porch_django.support import clock
 from tests.app.models import Note
-from tests.faults.app import process_jobs  # noqa: F401
+from tests.faults.app import lifecycle_jobs, process_jobs  # noqa: F401
 from tests.faults.app.journal import is_open, record, wait_at
 
 
