@@ -12,7 +12,7 @@ from django.core.exceptions import ImproperlyConfigured
 
 from porch_django.db import dialects
 from porch_django.queue import middleware
-from porch_django.queue.claims import new_token
+from porch_django.queue.claims import Claim, new_token
 from porch_django.queue.definitions import discovery, registry
 from porch_django.queue.lifecycle.recover import Departure
 from porch_django.queue.rollups import Tally
@@ -89,17 +89,18 @@ class RunnerInstance:
     def stopping(self) -> bool:
         return self.pool.closed
 
-    def start(self) -> None:
+    def start(self, before_claiming: Callable[[], None] = lambda: None) -> None:
         logs.show_by_default()
         forks.withhold_connections()
-        interruptions.runners.add(self)
-        pokes.local[self._name] = self.poke
         with self._threads.starting():
+            self._start_workers()
+            interruptions.runners.add(self)
+            pokes.local[self._name] = self.poke
             self._heartbeat.start()
             self._housekeeper.start()
-            self.pool.start(self._actor.wake)
             for listener in self._listeners:
                 listener.start()
+            before_claiming()
             thread_groups.start("porch-actor", self._run)
         queues = self._config.queues
         logger.info(
@@ -113,6 +114,19 @@ class RunnerInstance:
         )
         for module, package in discovery.passed_over.items():
             logger.warning("Passed over %s: it needs %s, which is not installed.", module, package)
+
+    def _start_workers(self) -> None:
+        """First, so that a runner with more threads than the system allows never looks alive."""
+        try:
+            self.pool.start(self._actor.wake)
+        except RuntimeError as error:
+            self.pool.close()
+            self._threads.close()
+            self._ended.set()
+            raise ImproperlyConfigured(
+                f"The system refuses the runner {_count(self._config.threads, 'thread')}: {error}. "
+                "Lower THREADS, or raise the process's limits on tasks and memory."
+            ) from None
 
     def _after_beat(self) -> None:
         self._actor.wake()
@@ -190,10 +204,10 @@ class RunnerInstance:
         # A normal exit would wait for threads that a handler began, while its job ran elsewhere.
         os._exit(int(self.broken))
 
-    def timed_out(self, by_seconds: float) -> list[int]:
+    def timed_out(self, by_seconds: float) -> list[Claim]:
         """The jobs that have run at least this far past their timeout."""
         limit = time.monotonic() - by_seconds
-        return [attempt.claim.id for attempt in self.pool.running() if attempt.deadline < limit]
+        return [attempt.claim for attempt in self.pool.running() if attempt.deadline < limit]
 
     def expect_kill(self) -> None:
         """The process may be killed through no fault of its jobs. If it is, that is no crash."""
@@ -204,7 +218,7 @@ class RunnerInstance:
         """Hand back the jobs that are still running. Only for a process that is about to end."""
         if self._ended.is_set():
             return
-        departure = Departure(False, self.timed_out(0), _EXIT_SECONDS)
+        departure = Departure(False, [claim.id for claim in self.timed_out(0)], _EXIT_SECONDS)
         # First, in case the database is out of reach or one of those jobs holds its write lock.
         self._heartbeat.leave_note(departure)
         self.pool.close()

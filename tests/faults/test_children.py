@@ -54,6 +54,16 @@ if os.getppid() != {tests}:
     record("start", "import")
     wait_at("import")
 """
+FEW_THREADS = """
+import threading
+
+def start(thread, start=threading.Thread.start):
+    if threading.active_count() > 20:
+        raise RuntimeError("can't start new thread")
+    start(thread)
+
+threading.Thread.start = start
+"""
 BREAKS_DOWN = """
 import sys, time
 from django.core import checks
@@ -155,6 +165,14 @@ def test_a_child_that_hangs_as_it_starts_is_mentioned_and_ends_with_a_killed_sup
     finally:
         site.open("import")
     assert supervisor.log.count("has not started") == 1
+
+
+@pytest.mark.slow
+def test_more_threads_than_the_system_allows_end_the_command(site):
+    runner = start_fragile(site, FEW_THREADS, "--threads", 50)
+    assert runner.wait() == 1
+    assert runner.log.count("Lower THREADS") == 1
+    assert not Heartbeat.objects.exists()
 
 
 @pytest.mark.slow

@@ -105,8 +105,8 @@ class Server:
             )
         if self._reload:
             threading.Thread(target=self._watch_code, name="porch-reload", daemon=True).start()
-        self._report()  # The first job may stall the process before `start` returns.
-        self._instance.start()
+        # The first job may stall the process before `start` returns.
+        self._instance.start(before_claiming=self._report)
 
     def _watch_code(self) -> None:
         internals.wait_for_code_change()
@@ -143,7 +143,7 @@ class Server:
 
     def _enforce_timeouts(self) -> None:
         if overdue := self._instance.timed_out(_TIMEOUT_LEEWAY_SECONDS):
-            self._begin_stop(f"Job {overdue} ignores its timeout")
+            self._begin_stop(f"A timeout is being ignored by {', '.join(map(str, overdue))}")
             if len(overdue) == len(self._instance.pool.running()):
                 self._leave_at = 0
 
