@@ -1,9 +1,11 @@
 """What porch's pages share."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any, cast
 
 from django.contrib import admin
+from django.contrib.admin import helpers
 from django.contrib.admin.models import CHANGE, LogEntry
 from django.contrib.contenttypes.models import ContentType
 from django.core.exceptions import PermissionDenied
@@ -14,6 +16,7 @@ from django.template.response import TemplateResponse
 from django.urls import URLPattern, path, reverse
 from django.utils.http import urlencode
 
+from porch_django.admin import guard
 from porch_django.admin.pagination import NewestFirstPaginator
 from porch_django.support import internals
 
@@ -57,7 +60,25 @@ def log(
     )
 
 
+class ActionForm(helpers.ActionForm):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        # django-unfold hides its Run button until these say that an action is chosen.
+        self.fields["action"].widget.attrs["x-model"] = "action"
+        self.fields["select_across"].widget.attrs["x-model"] = "selectAcross"
+
+
 class PorchAdmin(_ModelAdmin):
+    action_form = ActionForm
+
+    @property
+    def urls(self) -> list[URLPattern]:
+        home = partial(self.url, f"{self.opts.model_name}_changelist")
+        patterns = self.get_urls()
+        for pattern in patterns:
+            pattern.callback = guard.guarded(pattern.callback, self.admin_site, home)
+        return patterns
+
     def url(self, name: str, /, *args: object, **query: str) -> str:
         address = reverse(f"admin:porch_{name}", args=args, current_app=self.admin_site.name)
         return f"{address}?{urlencode(query)}" if query else address
@@ -66,12 +87,20 @@ class PorchAdmin(_ModelAdmin):
         self, request: HttpRequest, template: str, context: Mapping[str, Any]
     ) -> TemplateResponse:
         request.current_app = self.admin_site.name
-        # Without `media`, Django 6.1's form page prints the CSP nonce as text.
-        shared = {"opts": self.opts, "has_view_permission": True, "media": Media()}
+        # What the form page takes for granted, in Django or in a theme.
+        shared = {
+            "opts": self.opts,
+            "has_view_permission": True,
+            "media": Media(),
+            "adminform": {"model_admin": self},
+            "subtitle": None,
+        }
+        # django-unfold takes anything but a `str` for a model's instance, lazy text included.
+        name = {"original": str(context["original"])} if "original" in context else {}
         return TemplateResponse(
             request,
             f"admin/porch/{template}.html",
-            {**self.admin_site.each_context(request), "subtitle": None, **shared, **context},
+            {**self.admin_site.each_context(request), **shared, **context, **name},
         )
 
 

@@ -157,7 +157,9 @@ def test_a_model_can_stay_out_of_the_projects_registry():
         class Meta(internals.unlisted_model_meta()):
             app_label = "porch"
 
+    internals.join_app(Unlisted)
     assert Unlisted not in apps.get_models()
+    assert Unlisted._meta.app_config is apps.get_app_config("porch")
 
 
 def test_a_change_list_shows_the_rows_that_its_paginator_picks(rf, admin_user):

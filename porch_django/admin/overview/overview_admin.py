@@ -35,6 +35,9 @@ class Overview(models.Model):
         return "overview"
 
 
+internals.join_app(Overview)
+
+
 class OverviewAdmin(base.SinglePageAdmin):
     def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return base.may(request, "view_job", "change_job")
