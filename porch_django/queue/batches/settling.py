@@ -125,6 +125,7 @@ class Page(NamedTuple):
     finished: list[str]  # With no member waiting or running.
     cluttered: list[str]  # With counts to fold.
     next: str  # Where the next page starts. Empty after the last.
+    any_running: bool
 
 
 def survey(db: Dialect, after: str = "") -> Page:
@@ -141,4 +142,5 @@ def survey(db: Dialect, after: str = "") -> Page:
         [batch_id for batch_id, state, _ in rows if state not in _PENDING],
         [batch_id for batch_id, _, cluttered in rows if cluttered],
         rows[-1][0] if len(rows) == MAX_IDS else "",
+        bool(rows or after),
     )

@@ -42,6 +42,7 @@ class Housekeeper:
             "pass on cancellations and progress": Relay(
                 runner_id, control, pool, self._tick
             ).exchange,
+            "end finished batches": self._maintenance.sweep_batches_if_due,
             "write statistics": self._maintenance.write_rollups_if_due,
             "prune old records": self._maintenance.prune_if_due,
         }

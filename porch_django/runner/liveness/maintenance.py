@@ -21,7 +21,7 @@ class Maintenance:
         self._tally = tally
         self._rollup_at = time.monotonic() + _ROLLUP_SECONDS
         self._prune_at = self._sweep_at = 0.0
-        self._page = settling.Page([], [], "")
+        self._page = settling.Page([], [], "", any_running=False)
 
     # These three do a bounded share of what is due, and say whether more remains.
 
@@ -32,9 +32,11 @@ class Maintenance:
                 return False
             with self._control.reading() as db:
                 self._page = settling.survey(db, self._page.next)
-            self._sweep_at = time.monotonic() + _SWEEP_SECONDS
+            # With no batch to watch, it asks only as often as a dead runner would be noticed.
+            pause = _SWEEP_SECONDS if self._page.any_running else conf.get().lease
+            self._sweep_at = time.monotonic() + pause
         # Each leaves the page first, so that one which keeps failing holds up no other.
-        finished, cluttered, _ = self._page
+        finished, cluttered = self._page.finished, self._page.cluttered
         while finished:
             with self._control.writing() as db:
                 settling.settle(db, finished.pop())
