@@ -12,12 +12,16 @@ import json
 import random
 from collections import Counter
 from contextlib import nullcontext
-from dataclasses import dataclass, field, fields
+from dataclasses import astuple, dataclass, field, fields
 from unittest import mock
 
+import pytest
+
+from porch_django import models
 from porch_django.db import dialects
-from porch_django.jobs import Concurrency, GiveUp, Snooze, discard, job
+from porch_django.jobs import Batch, Concurrency, GiveUp, Snooze, discard, job
 from porch_django.models import Job, KeptResult, Limit
+from porch_django.queue.batches import counts, settling
 from porch_django.queue.claims import Outcome
 from porch_django.queue.lifecycle import actions, finish, merge, recover
 from porch_django.queue.lifecycle import claim as claiming
@@ -41,6 +45,7 @@ RAISES = {"succeed": None, "fail": OSError, "give up": GiveUp, "snooze": lambda:
 COLUMNS = [f.name for f in fields(model.Job) if hasattr(Job, f.name)]
 STEPS = []
 ON_FAILURE = "on-failure"  # A kind whose queue is paused, so that its rows are a record.
+CALLBACK = "callback"  # Another, for batches.
 
 
 def step(weight, on=lambda machine: [None]):
@@ -69,6 +74,10 @@ def jobs(*states):
     return lambda machine: machine.model.in_state(*states)
 
 
+def batches(machine):
+    return list(machine.model.batches.values())[-3:]
+
+
 @dataclass(repr=False)
 class Runner:
     """What a runner has in memory. Each list is of pairs: the real thing, and the model's."""
@@ -90,6 +99,7 @@ class Machine:
     def __init__(self):
         self.db = dialects.current()
         self.on_failure = job(ON_FAILURE, queue=ON_FAILURE)(lambda number, key: None)
+        self.callback = job(CALLBACK, queue=ON_FAILURE)(lambda number, state: None)
         actions.pause(ON_FAILURE)
         self.handlers = {kind: self._handler(kind, options) for kind, options in KINDS.items()}
         self.calls, self.finals = [], []
@@ -111,13 +121,14 @@ class Machine:
         self.finals.append(final)
 
     def play(self, seed, steps):
-        for table in (Job, KeptResult, Limit, Note):
+        for table in (Job, KeptResult, Limit, Note, models.Batch, models.BatchCount):
             table.objects.all().delete()
         self.random, self.model, self.trace = random.Random(seed), model.Model(), []
         self.numbers = itertools.count()
         self.runners = [Runner(n) for n in (1, 2, 3)]
         # Each seed leans its own way, which reaches corners that an even mix seldom does.
         self.kinds = self.random.sample(list(KINDS), self.random.choice([1, 1, 2, len(KINDS)]))
+        self.member_kinds = [kind for kind in self.kinds if "unique" not in KINDS[kind]]
         self.weights = {method: weight * self.random.choice([1, 3]) for method, weight, _ in STEPS}
         try:
             with clock.shifted(0):
@@ -139,6 +150,7 @@ class Machine:
         method(self, subject)
         self.check_rows()
         self.check_limit()
+        self.check_batches()
 
     def _choose(self, name, choices):
         chosen = self.random.choice(choices)
@@ -162,6 +174,8 @@ class Machine:
             if not self.model.in_state("waiting"):
                 break
         assert not self.model.in_state("waiting", "running")
+        self._take(Machine.sweep, None)
+        assert all(batch.state != "running" for batch in self.model.batches.values())
         self.check_successes()
         self.check_discards()
 
@@ -170,7 +184,7 @@ class Machine:
     def check_rows(self):
         """Each job is as in the model, and `on_failure` has followed each failure once."""
         stored, followed = {}, Counter()
-        for row in Job.objects.values(*COLUMNS, "payload", "expires_at"):
+        for row in Job.objects.exclude(kind=CALLBACK).values(*COLUMNS, "payload", "expires_at"):
             number, expires_at = json.loads(row.pop("payload"))["number"], row.pop("expires_at")
             if row["kind"] == ON_FAILURE:
                 followed[number] += 1
@@ -181,6 +195,21 @@ class Machine:
             for j in self.model.jobs.values()
         }
         assert followed == Counter(job.number for job in self.model.failed)
+
+    def check_batches(self):
+        """Each has the model's figures, and one callback for each state that it has reached."""
+        if not (expected := self.model.batches):
+            return
+        found = counts.statuses(self.db, list(expected))
+        assert {pk: astuple(status) for pk, status in found.items()} == {
+            pk: self.model.status(batch) for pk, batch in expected.items()
+        }
+        stored = dict(models.Batch.objects.values_list("pk", "state"))
+        assert stored == {pk: batch.state for pk, batch in expected.items()}
+        called = Job.objects.filter(kind=CALLBACK).values_list("callback_of", "payload")
+        assert sorted((pk, json.loads(payload)["state"]) for pk, payload in called) == sorted(
+            (batch.id, state) for batch in expected.values() for state in batch.reached
+        )
 
     def check_discards(self):
         results = KeptResult.objects.filter(status="discarded").values_list("payload", flat=True)
@@ -222,6 +251,57 @@ class Machine:
     def _jump(self, days):
         clock.shift_ms += days * DAY * 1000
         self.model.today += days
+
+    # Batches
+
+    @step(2, on=lambda machine: machine.member_kinds * (len(machine.model.jobs) < 6))
+    def create_batch(self, kind):
+        number, members = next(self.numbers), self._members(kind)
+        success, failure = (self.callback.prepare(number, s) for s in ("succeeded", "failed"))
+        pk = Batch.create("batch", members.values(), on_success=success, on_failure=failure).id
+        batch = self.model.batches[pk] = model.Batch(pk, number)
+        self._join(batch, members)
+
+    @step(1, on=lambda machine: batches(machine) * (len(machine.model.jobs) < 8))
+    def add_to_batch(self, batch):
+        members = self._members(self._choose("kind", self.member_kinds))
+        if batch.state in ("succeeded", "discarded"):
+            with pytest.raises(ValueError, match="takes no more jobs"):
+                Batch(batch.id).add(members.values())
+        else:
+            assert Batch(batch.id).add(members.values()) == len(members)
+            self._join(batch, members)
+
+    def _members(self, kind):
+        """Prepared jobs, by what `Model.enqueue` takes."""
+        count, expires = self._choose("count", [0, 1, 1, 2, 3]), self._choose("expires", [0, 0, 1])
+        handler = self.handlers[kind].using(expires=expires * DAY or None)
+        numbers = itertools.islice(self.numbers, count)
+        return {(kind, n, None, 0, expires or None): handler.prepare(n, "a") for n in numbers}
+
+    def _join(self, batch, members):
+        new = Job.objects.filter(batch_id=batch.id).exclude(pk__in=self.model.jobs).order_by("pk")
+        for pk, member in zip(new.values_list("pk", flat=True), members, strict=True):
+            self.model.enqueue(pk, *member, batch)
+        if not members:
+            self.model.settle(batch)
+
+    @step(1, on=batches)
+    def retry_batch(self, batch):
+        failed = [job for job in self.model.in_state("failed") if job.batch_id == batch.id]
+        assert Batch(batch.id).retry() == sum(map(self.model.retry, failed))
+
+    @step(0.3, on=batches)
+    def discard_batch(self, batch):
+        assert Batch(batch.id).discard() == self.model.discard_batch(batch)
+
+    @step(0.5, on=lambda machine: [None] * bool(machine.model.batches))
+    def sweep(self, _):
+        for pk in settling.survey(self.db).finished:
+            settling.settle(self.db, pk)
+        for batch in self.model.batches.values():
+            counts.fold(self.db, batch.id)
+            self.model.settle(batch)
 
     # A runner's work
 
@@ -279,6 +359,8 @@ class Machine:
         finish.record(self.db, [outcome for outcome, _ in runner.unrecorded])
         for _, run in runner.unrecorded:
             self.model.record(run)
+        for _, run in runner.unrecorded:
+            self.model.ask_about(run.claim)
         runner.unrecorded = []
 
     # What befalls a runner

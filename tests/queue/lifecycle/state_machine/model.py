@@ -1,6 +1,6 @@
 """What the manual says happens to a job, with no database. Time is counted in whole days."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 MAX_ATTEMPTS = 3
 
@@ -23,6 +23,16 @@ class Job:
     discard_reason: str | None = None
     expires_on: int | None = None  # None once it may have begun.
     was_claimed: bool = False
+    batch_id: str | None = None
+
+
+@dataclass
+class Batch:
+    id: str = field(repr=False)
+    number: int
+    state: str = "running"
+    total: int = 0
+    reached: set[str] = field(default_factory=set)  # The states whose callback it has enqueued.
 
 
 @dataclass
@@ -37,6 +47,7 @@ class Model:
     def __init__(self):
         self.today = 0
         self.jobs = {}
+        self.batches = {}
         self.succeeded = []
         self.failed = []  # A job is here once for each time that it has failed for good.
         self.discarded = []
@@ -57,10 +68,33 @@ class Model:
 
     # Producers
 
-    def enqueue(self, job_id, kind, number, key, days, expires):
+    def enqueue(self, job_id, kind, number, key, days, expires, batch=None):
         job = self.jobs[job_id] = Job(job_id, kind, number, key, None)
+        if batch:
+            job.batch_id, batch.state, batch.total = batch.id, "running", batch.total + 1
         job.due_on = self.today + days if days else None
         job.expires_on = expires and self.today + days + expires
+
+    # Batches
+
+    def status(self, batch):
+        """The fields of `BatchStatus`, each counted for itself."""
+        groups = self.in_state("waiting", "running"), self.succeeded, self.in_state("failed")
+        counts = [sum(j.batch_id == batch.id for j in jobs) for jobs in (*groups, self.discarded)]
+        return batch.state, batch.total, *counts
+
+    def settle(self, batch):
+        state, total, pending, succeeded, *_ = self.status(batch)
+        if state == "running" and not pending:
+            batch.state = "succeeded" if succeeded == total else "failed"
+            batch.reached.add(batch.state)
+
+    def discard_batch(self, batch):
+        if is_open := batch.state in ("running", "failed"):
+            batch.state = "discarded"
+            for job in [job for job in self.jobs.values() if job.batch_id == batch.id]:
+                self.discard_from_code(job, "Its batch was discarded.")
+        return is_open
 
     # Runners
 
@@ -159,9 +193,16 @@ class Model:
         self._put_back(job)
         job.state, job.cancelled, job.expires_on = "failed", False, None
         self.failed.append(replace(job))
+        self.ask_about(job)
 
     def _discard(self, job):
         self.discarded.append(self.jobs.pop(job.id))
+        self.ask_about(job)
+
+    def ask_about(self, job):
+        """A job has ended. An atomic one's runner asks only as it records the outcome."""
+        if job.batch_id:
+            self.settle(self.batches[job.batch_id])
 
     # People. Each says whether it changed the job.
 
@@ -174,6 +215,8 @@ class Model:
         if idle := job.state != "running":
             job.state, job.due_on, job.cancelled = "waiting", None, False
             job.attempts = job.crashes = job.crashes_alone = 0
+            if job.batch_id:
+                self.batches[job.batch_id].state = "running"
         return idle
 
     def run_now(self, job):
@@ -186,6 +229,6 @@ class Model:
             self._discard(job)
         return idle
 
-    def discard_from_code(self, job):
+    def discard_from_code(self, job, reason="Code discarded it."):
         if not self.discard(job):
-            job.cancelled, job.discard_reason = True, "Code discarded it."
+            job.cancelled, job.discard_reason = True, reason

@@ -12,6 +12,7 @@ import time
 import pytest
 
 from porch_django import signals
+from porch_django.queue.batches import settling
 from porch_django.queue.lifecycle import finish, merge
 
 pytest.register_assert_rewrite("tests.queue.lifecycle.state_machine.machine")
@@ -71,12 +72,22 @@ def skip_on_failure_after_a_cancel(patch, follow=finish._enqueue_on_failure):
     patch.setattr(finish, "_enqueue_on_failure", follow_unless_cancelled)
 
 
+def end_a_batch_whose_last_members_are_running(patch):
+    patch.setattr(settling, "_PENDING", ["waiting"])
+
+
+def leave_a_batch_failed_after_a_retry(patch):
+    patch.setattr(settling, "reopen", lambda db, batch_id: None)
+
+
 @pytest.mark.parametrize(
     "fault",
     [
         merge_without_checking_claims,
         decide_again_when_recording,
         skip_on_failure_after_a_cancel,
+        end_a_batch_whose_last_members_are_running,
+        leave_a_batch_failed_after_a_retry,
     ],
 )
 def test_the_quick_seeds_find_a_planted_fault(machine, monkeypatch, fault):
