@@ -81,7 +81,7 @@ def run_now(scope: str, name: str, *, beside: int | None = None) -> JobRef | Non
         if not (schedule := row.select_for_update().first()):
             return None
         last = schedule.last_job_id
-        if last and last != beside and rows.is_last_run_unfinished(db, schedule):
+        if last and last != beside and rows.with_unfinished_run(db, [schedule]):
             raise Overlap(last)
         ref = enqueue.store(rows.new_job(schedule))
         row.update(**rows.last_run(ref, db.now()))

@@ -24,6 +24,7 @@ _NICKNAMES = {
 _RANGES = (range(60), range(24), range(1, 32), range(1, 13), range(7))
 # Before the weekday of a stored line that restricts the day too: both must match.
 _BOTH = "+"
+_LONGEST_LINE = 1000  # One that lists every value of each field has under 400.
 _RUN_UP_MS = 3 * 3600 * 1000
 # Cron numbers Sunday both 0 and 7, and a range that ends on it needs the 7.
 _TO_SUNDAY = re.compile(r"\b([1-6]|mon|tue|wed|thu|fri|sat)-(?:0|sun)\b", re.IGNORECASE)
@@ -36,6 +37,10 @@ class Cron:
 
     @classmethod
     def parse(cls, text: str, tz: str | ZoneInfo | None) -> "Cron":
+        if len(str(text)) > _LONGEST_LINE:
+            raise ValueError(
+                f"cron is over {_LONGEST_LINE:,} characters long. Use ranges or steps."
+            )
         typed = re.sub(r"\s*,\s*", ",", str(text).strip())
         fields = _NICKNAMES.get(typed.lower(), typed).split()
         if len(fields) != 5:

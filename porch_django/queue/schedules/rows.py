@@ -127,9 +127,12 @@ def last_run(ref: JobRef, now: int) -> dict[str, object]:
     return {"kind": ref.kind, "last_job_id": ref.id, "last_at": now, "last_discard_reason": None}
 
 
-def is_last_run_unfinished(db: Dialect, schedule: Schedule) -> bool:
-    last = Job.objects.using(db.alias).filter(pk=schedule.last_job_id or 0, kind=schedule.kind)
-    return bool(schedule.last_job_id) and last.exclude(state=State.FAILED).exists()
+def with_unfinished_run(db: Dialect, schedules: list[Schedule]) -> set[Schedule]:
+    """Those whose last job is waiting or running."""
+    ids = [schedule.last_job_id for schedule in schedules if schedule.last_job_id]
+    jobs = Job.objects.using(db.alias).filter(pk__in=ids).exclude(state=State.FAILED)
+    unfinished = set(jobs.values_list("pk", "kind"))
+    return {one for one in schedules if (one.last_job_id, one.kind) in unfinished}
 
 
 def unstored(name: str, declaration: Declaration) -> Schedule:

@@ -1,6 +1,6 @@
 """Ticks. Whichever runner first locks a due schedule's row enqueues its tick."""
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 
 from porch_django.db.base import Dialect
 from porch_django.models import Schedule
@@ -61,27 +61,44 @@ class Scheduler:
 def _fire_due(db: Dialect, now: int) -> int:
     """Returns when the next is due."""
     ticking = rows.current(db).filter(rows.UNPAUSED, rows.HAS_TIME).order_by("next_at")
-    first = list(ticking.values_list("pk", "name", "next_at")[:_TICKS_PER_POLL])
-    moved = [_advance(db, pk, name, now) for pk, name, next_at in first if next_at <= now]
-    if moved:
-        first = list(ticking.values_list("pk", "name", "next_at")[:1])
-    if not first:
+    earliest = ticking.values_list("next_at", flat=True).first
+    next_at, moved = earliest(), False
+    if next_at is not None and next_at <= now:
+        due = ticking.filter(next_at__lte=now)
+        try:
+            moved = _advance(db, due, now)
+        except Exception as error:
+            if db.is_busy(error):
+                raise
+            suspects = due.values_list("pk", "name")[:_TICKS_PER_POLL]
+            for pk, name in list(suspects):  # So that one bad schedule stops no other.
+                moved |= _advance_alone(db, due.filter(pk=pk), name, now)
+        next_at = earliest()
+    if next_at is None:
         return _NEVER
-    if (next_at := int(first[0][2])) > now:
-        return next_at
-    return now + (1 if any(moved) else _CONTENDED_MS)  # Others may have the rows locked.
+    if next_at > now:
+        return int(next_at)
+    return now + (1 if moved else _CONTENDED_MS)  # Others may have the rows locked.
 
 
-def _advance(db: Dialect, pk: int, name: str, now: int) -> bool:
-    """Take a schedule's tick, unless another runner has it or had it."""
-    due = rows.current(db).filter(pk=pk, paused=False, next_at__lte=now)
+def _advance(db: Dialect, due: QuerySet[Schedule], now: int) -> bool:
+    """Take, in one transaction, the first ticks that no other runner has or had."""
+    with db.writing(impatient=True):
+        schedules = list(due.select_for_update(skip_locked=True)[:_TICKS_PER_POLL])
+        unfinished = rows.with_unfinished_run(db, schedules)
+        for schedule in schedules:
+            next_at = rows.timing_of(schedule).tick_following(schedule.next_at, now)
+            last = _tick(schedule, now, is_unfinished=schedule in unfinished)
+            rows.stored(db).filter(pk=schedule.pk).update(
+                **last, next_at=next_at, planned_at=now, fault=None, retired_at=None
+            )
+    return bool(schedules)
+
+
+def _advance_alone(db: Dialect, due: QuerySet[Schedule], name: str, now: int) -> bool:
+    """Take one schedule's tick, or record why it can't be taken."""
     try:
-        with db.writing(impatient=True):
-            if schedule := due.select_for_update(skip_locked=True).first():
-                next_at = rows.timing_of(schedule).tick_following(schedule.next_at, now)
-                last = _tick(db, schedule, now)
-                due.update(**last, next_at=next_at, planned_at=now, fault=None, retired_at=None)
-            return schedule is not None
+        return _advance(db, due, now)
     except Exception as error:
         if db.is_busy(error):
             raise
@@ -96,9 +113,9 @@ def _advance(db: Dialect, pk: int, name: str, now: int) -> bool:
         return True
 
 
-def _tick(db: Dialect, schedule: Schedule, now: int) -> dict[str, object]:
+def _tick(schedule: Schedule, now: int, *, is_unfinished: bool) -> dict[str, object]:
     """Enqueue its job unless this tick is to be skipped, and return the columns that record it."""
-    if rows.is_last_run_unfinished(db, schedule):
+    if is_unfinished:
         logger.info("Skipped a tick of %s: its last job has not finished.", schedule.name)
     # A clock that ran slow for a moment brings a tick round again.
     elif schedule.next_at <= (schedule.last_at or -1) <= now + _CLOCK_SLACK_MS:

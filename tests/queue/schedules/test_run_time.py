@@ -5,7 +5,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 from asgiref.sync import async_to_sync
-from django.db import transaction
+from django.db import connection, transaction
+from django.test.utils import CaptureQueriesContext
 
 from porch_django import schedules
 from porch_django.db import dialects
@@ -172,6 +173,7 @@ def test_one_that_is_declared_in_code_cannot_be_set_or_deleted(report):
         ("r", {}, {"every": "5m"}, "number of seconds"),
         ("r", {}, {"every": 5, "tz": "UTC"}, "without cron"),
         ("r", {}, {"cron": "0 9 1-7 * +1"}, "both the day and the weekday"),
+        ("r", {}, {"cron": "1," * 500 + "2 * * * *"}, "over 1,000 characters"),
         ("r", {"delay": 5}, {"every": 5}, "Remove delay"),
         ("r", {"run_after": datetime(2030, 1, 1, tzinfo=UTC)}, {"every": 5}, "Remove delay"),
         ("a b", {}, {"every": 5}, "not a valid schedule name"),
@@ -236,6 +238,18 @@ def test_more_ticks_than_one_poll_takes_all_come(report):
         schedules.set(f"r{n}", report.prepare(n), every=1000)
     ticker = Scheduler()
     assert [tick(1000, ticker) for _ in range(3)] == [100, 1, 0]
+
+
+def test_a_crowd_of_ticks_costs_no_read_for_each(report):
+    def reads(count):
+        for n in range(count):
+            schedules.set(f"{count}:{n}", report.prepare(n), every=1000)
+        with CaptureQueriesContext(connection) as queries:
+            Scheduler().fire(db := dialects.current(), db.now() + 1_000_000)
+        assert drain() == count
+        return sum(query["sql"].startswith("SELECT") for query in queries)
+
+    assert reads(1) == reads(30)
 
 
 class TestDeclaredByName:
