@@ -9,7 +9,7 @@ from porch_django.flags import history
 from porch_django.flags.snapshot import drafts, store
 from porch_django.models.flag import Flag, flag_alias, flag_transaction, flags_written, upsert
 from porch_django.signals import flag_changed
-from porch_django.values.flag_state import Changes
+from porch_django.values.flag_revision import Changes
 
 
 def write(name: str, columns: dict[str, Any], by: object) -> Flag:
@@ -36,7 +36,9 @@ def _follow(*, changes: Changes, raw: bool, **kwargs: object) -> None:
         history.record(changed)
 
     def announce() -> None:
-        for name, (before, after) in changed.items():
-            flag_changed.send_robust(Flag, name=name, before=before, after=after)
+        for name, revisions in changed.items():
+            before, after = (revision and revision.state for revision in revisions)
+            if before != after:
+                flag_changed.send_robust(Flag, name=name, before=before, after=after)
 
     transaction.on_commit(announce, using=alias)

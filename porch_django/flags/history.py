@@ -8,7 +8,7 @@ from django.db.models import Max, QuerySet
 
 from porch_django.models.flag import flag_alias
 from porch_django.models.flag_change import MAX_AUTHOR, FlagChange
-from porch_django.values.flag_state import Changes
+from porch_django.values.flag_revision import Changes, is_long, store_after, store_before
 
 _author: ContextVar[str] = ContextVar("porch_flag_author", default="")
 
@@ -25,12 +25,15 @@ def credited_to(author: object) -> Iterator[None]:
 
 
 def record(changes: Changes) -> None:
+    long = [name for name, (before, _) in changes.items() if is_long(before)]
+    last = entries().order_by().in_bulk([pk for name in long if (pk := last_id(name))])
+    previous = {line.name: (line.before, line.after) for line in last.values()}
     entries().bulk_create(
         FlagChange(
             name=name,
             changed_by=_author.get(),
-            before=before and before.columns(),
-            after=after and after.columns(),
+            before=before and store_before(before, previous.get(name, (None, None))),
+            after=after and store_after(before, after),
         )
         for name, (before, after) in changes.items()
     )
@@ -39,6 +42,10 @@ def record(changes: Changes) -> None:
 def entries() -> QuerySet[FlagChange]:
     """Newest first."""
     return FlagChange.objects.using(flag_alias()).order_by("-pk")
+
+
+def last_id(name: str) -> int | None:
+    return entries().filter(name=name).values_list("pk", flat=True).first()
 
 
 def in_full(ids: Iterable[int]) -> list[FlagChange]:

@@ -22,7 +22,11 @@ def is_on(name: str, actor: object = None, *, default: bool | None = None) -> bo
         _check_arguments(actor, default)
     # A warm read is spelled out here, because each call would add a third to its cost.
     known = store.snapshot
-    if known.word[0] == known.seen and monotonic() < known.expires and not (pending or overrides):
+    if (
+        known.word[0] == known.seen
+        and monotonic() < known.expires
+        and not (overrides or (pending and name in pending and drafts.own(name)))
+    ):
         rule = known.rules.get(name)
         if rule is None:
             if name in defaults or clean_name(name) == name:
@@ -84,6 +88,6 @@ def _local_rule(name: str) -> tuple[bool, Rule | None]:
     for values in overrides[::-1]:
         if name in values:
             return True, Rule(name, FlagState(values[name]))
-    if pending and (draft := drafts.own(name)):
+    if name in pending and (draft := drafts.own(name)):
         return True, draft.rules[name]
     return False, None

@@ -50,12 +50,13 @@ def bucket(name: str, key: str) -> int:
 class Rule:
     """A flag's state, prepared for quick answers."""
 
-    __slots__ = ("_buckets", "_ids", "_name", "_objects", "fixed", "segments")
+    __slots__ = ("_buckets", "_ids", "_name", "_objects", "fixed", "listed", "segments")
 
     def __init__(self, name: str, state: FlagState) -> None:
         # The answer, if it is the same for everyone.
         self.fixed = None if state.on and state.narrowed else state.on
         self.segments = state.segments
+        self.listed = len(state.actors)
         self._name = name
         self._ids = {entry for entry in state.actors if isinstance(entry, str)}
         self._objects: dict[tuple[str, str], set[str]] = {}  # To the schemas of each.

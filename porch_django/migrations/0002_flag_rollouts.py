@@ -41,11 +41,10 @@ def forwards(apps: Any, schema_editor: Any) -> None:
 def is_meant(history: Any) -> bool:
     """Whether code that was deployed ahead of this migration wrote the flag.
 
-    Only such code puts either shape in a line of history.
+    Only such code puts a description in a line of history.
     """
     last = history.order_by("pk").values_list("pk", flat=True).last()
-    actors = ((last and history.get(pk=last).after) or {}).get("actors")
-    return is_empty(actors) or has_objects(actors)
+    return "description" in ((last and history.get(pk=last).after) or {})
 
 
 def backwards(apps: Any, schema_editor: Any) -> None:

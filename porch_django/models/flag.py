@@ -13,6 +13,7 @@ from django.utils.translation import gettext_lazy as _
 
 from porch_django.db import dialects
 from porch_django.models.columns import NameField
+from porch_django.values.flag_revision import Revision
 from porch_django.values.flag_state import MAX_NAME, FlagState, clean_name, is_clean_name
 
 _F = TypeVar("_F", bound="Flag")
@@ -39,9 +40,13 @@ class FlagNameField(NameField):
 
 
 class FlagQuerySet(models.QuerySet[_F]):
-    def states(self) -> dict[str, FlagState]:
-        rows: Any = self.values_list("name", "on", "percent", "actors", "segments")
-        return {name: FlagState.of(*columns) for name, *columns in rows if is_clean_name(name)}
+    def revisions(self) -> dict[str, Revision]:
+        rows: Any = self.values_list("name", "description", "on", "percent", "actors", "segments")
+        return {
+            name: Revision(FlagState.of(*columns), description or "")
+            for name, description, *columns in rows
+            if is_clean_name(name)
+        }
 
     def update(self, **values: Any) -> int:
         if isinstance(values.get("name"), str):
@@ -117,26 +122,45 @@ class Flag(models.Model):
     def state(self) -> FlagState:
         return FlagState.of(self.on, self.percent, self.actors, self.segments)
 
+    @property
+    def revision(self) -> Revision:
+        return Revision(self.state, self.description or "")
+
 
 def flag_transaction(alias: str) -> AbstractContextManager[None]:
     """A transaction that may read flags and then write them."""
     return dialects.of(connections[alias]).writing(Flag._meta.db_table)
 
 
-def upsert(alias: str, name: str, columns: dict[str, Any]) -> Flag:
-    """Change these columns, making the row if need be. Call it inside `flag_transaction`."""
-    rows: models.QuerySet[Flag] = models.QuerySet(Flag, using=alias)
-    # Not `update_or_create`: on MySQL, those who lose the race to insert deadlock each other.
+def _lock_or_insert(rows: models.QuerySet[Flag], name: str) -> tuple[Flag, bool]:
+    """The locked row, and whether it is a blank one that was made just now."""
+    # Not `get_or_create`: on MySQL, those who lose the race to insert deadlock each other.
     # This locks the row whether it is new or not, and the token tells which.
     token = secrets.token_hex()
     new = Flag(name=name, description=token)
-    dialects.of(connections[alias]).upsert(Flag, [new], key="name", changed=["name"])
+    dialects.of(connections[rows.db]).upsert(Flag, [new], key="name", changed=["name"])
     flag = rows.select_for_update().get(name=name)
-    before = None if flag.description == token else flag.state
-    columns = columns if before else {"description": None, **columns}
+    return flag, flag.description == token
+
+
+def lock(alias: str, name: str) -> Flag | None:
+    """The flag's row, if any. Nobody else can write or make it until `flag_transaction` ends."""
+    rows: models.QuerySet[Flag] = models.QuerySet(Flag, using=alias)
+    flag, made = _lock_or_insert(rows, name)
+    if made:
+        rows.filter(pk=flag.pk).delete()
+    return None if made else flag
+
+
+def upsert(alias: str, name: str, columns: dict[str, Any]) -> Flag:
+    """Change these columns, making the row if need be. Call it inside `flag_transaction`."""
+    rows: models.QuerySet[Flag] = models.QuerySet(Flag, using=alias)
+    flag, made = _lock_or_insert(rows, name)
+    before = None if made else flag.revision
+    columns = {"description": None, **columns} if made else columns
     rows.filter(pk=flag.pk).update(**columns)
     vars(flag).update(columns)
-    flags_written.send(Flag, changes={name: (before, flag.state)}, raw=False)
+    flags_written.send(Flag, changes={name: (before, flag.revision)}, raw=False)
     return flag
 
 
@@ -150,10 +174,10 @@ class ChangeTracker:
         self._rows = flags.filter(named | models.Q(pk__in=list(pks)))
         # Locked in order, but by id alone: MySQL runs out of memory when it sorts long JSON.
         list(self._rows.select_for_update().order_by("pk").values_list("pk"))
-        self._before = self._rows.select_for_update().states()
+        self._before = self._rows.select_for_update().revisions()
 
     def report(self, *, raw: bool = False) -> None:
-        before, after = self._before, self._rows.select_for_update().states()
+        before, after = self._before, self._rows.select_for_update().revisions()
         changes = {name: (before.get(name), after.get(name)) for name in before | after}
         if changes and self._alias == flag_alias():
             flags_written.send(Flag, changes=changes, raw=raw)

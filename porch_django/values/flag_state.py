@@ -136,6 +136,3 @@ def _items(given: Iterable[Any], what: str) -> Iterable[Any]:
     if not isinstance(given, Iterable) or isinstance(given, bytes | bytearray):
         raise TypeError(f"{what} must be a list, not {reprlib.repr(given)}.")
     return lists.split(given) if isinstance(given, str) else given
-
-
-Changes = dict[str, tuple[FlagState | None, FlagState | None]]  # name: (before, after)

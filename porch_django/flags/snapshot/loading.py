@@ -1,19 +1,26 @@
 """Reading the committed flags without disturbing the caller's transaction or event loop."""
 
 from contextlib import suppress
+from typing import Any, NamedTuple
 
 from django.core.exceptions import SynchronousOnlyOperation
 from django.db import InterfaceError, OperationalError, ProgrammingError, connections, transaction
 
 from porch_django.db import dialects
 from porch_django.db.base import Dialect
+from porch_django.flags.rules import Rule
 from porch_django.flags.snapshot import drafts
+from porch_django.flags.snapshot.table import Table
 from porch_django.support import internals
-from porch_django.values.flag_state import FlagState
 
 
 class NoTable(ProgrammingError):
     """`migrate` has yet to make the flags' table."""
+
+
+class Loaded(NamedTuple):
+    table: Table
+    rules: dict[str, Rule]  # The table's, without any change that has yet to commit.
 
 
 def flag_alias() -> str:
@@ -22,7 +29,7 @@ def flag_alias() -> str:
     return flag.flag_alias()
 
 
-def load_on_callers_connection(alias: str, *, failing: bool) -> dict[str, FlagState] | None:
+def load_on_callers_connection(alias: str, known: Table, *, failing: bool) -> Loaded | None:
     """The flags through the caller's connection, or None if that can't be trusted to tell."""
     db = dialects.of(connections[alias])
     # Connecting to a silent host can block for minutes, and the caller can only give up on another
@@ -35,28 +42,31 @@ def load_on_callers_connection(alias: str, *, failing: bool) -> dict[str, FlagSt
         if transaction.get_autocommit(alias) or (
             not internals.is_broken(db.connection) and db.transaction_blocks_readers()
         ):
-            return _load(db)
+            return _load(db, known)
     return None
 
 
-def load_on_new_connection(alias: str) -> dict[str, FlagState]:
+def load_on_new_connection(alias: str, known: Table) -> Loaded:
     """The flags through a new connection. For a thread of `in_thread`."""
     db = dialects.of(connections[alias])
     internals.leave_pool(db.connection)  # The caller may hold the pool's last connection.
     db.read_past_table_locks()
-    return _load(db)
+    return _load(db, known)
 
 
-def _load(db: Dialect) -> dict[str, FlagState]:
-    from porch_django.models.flag import Flag, FlagQuerySet  # noqa: PLC0415
-
+def _load(db: Dialect, known: Table) -> Loaded:
     try:
-        states = FlagQuerySet(Flag, using=db.alias).states()
+        table = known.refreshed(db)
     except (OperationalError, ProgrammingError) as error:
-        if db.lacks_table(Flag._meta.db_table, error):
-            raise NoTable(f"there is no table {Flag._meta.db_table}. Run migrate.") from error
+        if db.lacks_table("wf_flags", error):
+            raise NoTable("there is no table wf_flags. Run migrate.") from error
         raise
-    if db.single_writer:
+    drafts.drop_abandoned()
+    if drafts.pending and db.single_writer and _may_read_uncommitted(db.connection):
         # With one writer at a time, what a draft replaced is exactly what is committed.
-        drafts.undo(states)
-    return states
+        return Loaded(table, drafts.undone(table.rules))
+    return Loaded(table, table.rules)
+
+
+def _may_read_uncommitted(connection: Any) -> bool:
+    return bool(connection.is_in_memory_db() or not connection.get_autocommit())

@@ -17,10 +17,10 @@ from django.dispatch import receiver
 from porch_django import conf
 from porch_django.flags.rules import Rule
 from porch_django.flags.snapshot import loading
-from porch_django.flags.snapshot.loading import flag_alias
+from porch_django.flags.snapshot.loading import Loaded, flag_alias
+from porch_django.flags.snapshot.table import Table
 from porch_django.support import internals, logs
 from porch_django.support.threads import at_fork, in_thread
-from porch_django.values.flag_state import FlagState
 from porch_django.wake.stamp import Stamp, private_word
 
 logger = logs.SafeLogger(__name__)
@@ -47,6 +47,7 @@ class Snapshot:
     seen: int
     expires: float
     failing: bool = False
+    table: Table = field(default_factory=Table)
 
     def is_fresh(self) -> bool:
         return self.word[0] == self.seen and monotonic() < self.expires
@@ -111,33 +112,34 @@ def _stop_waiting() -> Rules:
 
 
 def _start(refill: Refill, alias: str) -> None:
-    def finish(loaded: Future[dict[str, FlagState]]) -> None:
+    def finish(loaded: Future[Loaded]) -> None:
         try:
             _succeed(refill, loaded.result())
         except BaseException as error:
             _fail(refill, error)
 
+    table = snapshot.table
     try:
-        states = loading.load_on_callers_connection(alias, failing=snapshot.failing)
-        if states is None:
-            in_thread(lambda: loading.load_on_new_connection(alias)).add_done_callback(finish)
+        found = loading.load_on_callers_connection(alias, table, failing=snapshot.failing)
+        if found is None:
+            attempt = in_thread(lambda: loading.load_on_new_connection(alias, table))
+            attempt.add_done_callback(finish)
         else:
-            _succeed(refill, states)
+            _succeed(refill, found)
     except BaseException as error:
         _fail(refill, error)
         if not isinstance(error, Error):
             raise
 
 
-def _succeed(refill: Refill, states: dict[str, FlagState]) -> None:
+def _succeed(refill: Refill, loaded: Loaded) -> None:
     global snapshot
-    loaded = {name: Rule(name, state) for name, state in states.items()}
     refresh = conf.get().flag_refresh
     expires = math.inf if refresh is None else refill.began + refresh
     with _lock:
         if refill is _latest:  # A slow refill must not replace the values of a later one.
-            snapshot = Snapshot(loaded, refill.word, refill.seen, expires)
-    refill.outcome.set_result(loaded)
+            snapshot = Snapshot(loaded.rules, refill.word, refill.seen, expires, table=loaded.table)
+    refill.outcome.set_result(loaded.rules)
 
 
 def _fail(refill: Refill, error: BaseException) -> None:
@@ -152,7 +154,9 @@ def _fail(refill: Refill, error: BaseException) -> None:
         if refill is _latest:
             # Not a whole FLAG_REFRESH: this refill may have been for a change.
             expires = monotonic() + RETRY_AFTER
-            snapshot = Snapshot(known.rules, refill.word, refill.seen, expires, failing=True)
+            snapshot = replace(
+                known, word=refill.word, seen=refill.seen, expires=expires, failing=True
+            )
     if not known.failing:
         logger.warning(_DEFAULTS if known is _UNKNOWN else _STALE, error)
     refill.outcome.set_result(known.rules)

@@ -38,7 +38,7 @@ def test_only_the_writer_sees_an_uncommitted_change(warm, django_assert_num_quer
         assert not elsewhere(lambda: flags.is_on("banner"))
     with django_assert_num_queries(0):
         assert not flags.is_on("banner")
-    assert drafts.pending == []
+    assert not drafts.pending
 
 
 @committing

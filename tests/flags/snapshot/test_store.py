@@ -68,8 +68,8 @@ def test_plain_sql_is_seen_after_the_refresh(skip_ahead, django_assert_num_queri
 def test_a_slow_refill_never_replaces_newer_values(monkeypatch, django_assert_num_queries):
     loaded, release, load = threading.Event(), threading.Event(), loading._load
 
-    def slow(alias):
-        states = load(alias)
+    def slow(*args):
+        states = load(*args)
         if not loaded.is_set():
             loaded.set()
             release.wait(30)
