@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from porch_django.celery import refusals
 from porch_django.celery.exceptions import Retry
-from porch_django.queue.attempts import Snooze, current_attempt
+from porch_django.queue.attempts import SNOOZES, current_attempt
 from porch_django.support import logs
 
 if TYPE_CHECKING:
@@ -82,7 +82,7 @@ def trace(task: "Task", request: Request, *, throw: bool = False) -> tuple[str, 
             state, value = "SUCCESS", task(*request.args, **request.kwargs)
             if not request.is_eager and (attempt := current_attempt.get()).saw_stop:
                 raise attempt.stop_error()  # It returned early, which fails the job.
-        except Snooze:  # It has not ended, so no hook is due.
+        except SNOOZES:  # It has not ended, so no hook is due.
             raise
         except Exception as error:
             if throw:

@@ -19,7 +19,7 @@ from porch_django.celery.running import Request
 from porch_django.celery.sending import CALL_OPTIONS
 from porch_django.db import dialects
 from porch_django.db.rows import NewJob
-from porch_django.queue.attempts import Snooze
+from porch_django.queue.attempts import SNOOZES
 from porch_django.queue.definitions import registry
 from porch_django.queue.lifecycle.enqueue import PreparedJob
 
@@ -227,7 +227,7 @@ def with_autoretry(task: Task) -> Callable[..., Any]:
     def run(*args: Any, **kwargs: Any) -> Any:
         try:
             return plain(*args, **kwargs)
-        except (Retry, Snooze):
+        except (Retry, *SNOOZES):
             raise
         except tuple(task.autoretry_for) as error:
             options = dict(task.retry_kwargs)

@@ -11,6 +11,7 @@ from django.core.exceptions import ImproperlyConfigured
 from django.db import transaction
 from django.utils import timezone
 
+from porch_django import steps
 from porch_django.celery import AsyncResult, Task, shared_task
 from porch_django.jobs import Rate, Snooze, current, job
 from porch_django.models import Job, KeptResult
@@ -217,3 +218,19 @@ def test_a_value_that_cannot_be_stored_fails_only_the_result(value):
     result = shared_task(name="odd")(lambda: value).delay()
     drain()
     assert (type(result.result).__name__, Job.objects.count()) == ("NotStored", 0)
+
+
+def test_steps_outlast_a_sleep_and_a_retry():
+    charged = []
+
+    @shared_task(base=Hooked, hooks=[], bind=True, autoretry_for=(BaseException,))
+    def fulfil(self):
+        steps.run("charge", charged.append, 1)
+        steps.sleep("cool off", 60)
+        return 1 / self.request.retries
+
+    result = fulfil.delay()
+    drain()
+    assert (result.state, fulfil.hooks) == ("PENDING", [])
+    drain(until=timezone.now() + timedelta(hours=1), raise_errors=False)
+    assert (result.get(), fulfil.hooks, charged) == (1, ["on_retry", "on_success"], [1])
