@@ -17,6 +17,7 @@ from porch_django.queue.definitions.options import Options
 from porch_django.queue.definitions.parameters import BY_POSITION, Parameters, listed
 from porch_django.queue.schedules import timing
 from porch_django.support import clock
+from porch_django.support.internals import decorators
 
 _SCOPE = "scope"  # In a key, the tenant, unless a parameter has this name.
 _FORMATTER = string.Formatter()
@@ -78,8 +79,23 @@ class Definition:
             raise TypeError(f"on_failure, {callback.kind}, must take the same arguments: {faults}.")
         if optional := takes.required - (gives.names - gives.defaults.keys()):
             raise TypeError(f"on_failure, {callback.kind}, needs a default for {listed(optional)}.")
-        if self.options.sensitive and not callback.options.sensitive:
-            raise ValueError(f"on_failure, {callback.kind}, must be sensitive too.")
+        if "*" not in (masked := callback.sensitive_names):
+            self._check_masked_by(callback.kind, self.sensitive_names - masked)
+
+    def _check_masked_by(self, kind: str, unmasked: set[str]) -> None:
+        if "*" in unmasked:
+            raise ValueError(f"on_failure, {kind}, must be sensitive too.")
+        # A name that the handler would refuse is one of its local variables.
+        call = dict.fromkeys(self.parameters.names)
+        if shown := {name for name in unmasked if not self.parameters.faults(call | {name: None})}:
+            raise ValueError(
+                f"on_failure, {kind}, would show {listed(shown)}. Give it @sensitive_variables too."
+            )
+
+    @property
+    def sensitive_names(self) -> set[str]:
+        """What the handler asks to have masked, whatever its name. "*" is every argument."""
+        return {"*"} if self.options.sensitive else decorators.sensitive_variables(self.function)
 
     def _check_template(self, template: str) -> None:
         known = self.parameters.names | {_SCOPE}

@@ -4,6 +4,7 @@ import time
 
 import pytest
 from django.db import InterfaceError, OperationalError
+from django.views.decorators.debug import sensitive_variables
 
 from porch_django.db import dialects
 from porch_django.jobs import GiveUp, RetryAfter, current, enqueue, job
@@ -205,6 +206,24 @@ def test_a_late_failure_enqueues_no_callback(alert):
 def test_a_wrong_option_names_the_handler(options, message):
     with pytest.raises((TypeError, ValueError), match=f"@job on .*work: .*{message}"):
         raising(OSError(), **options())
+
+
+@pytest.mark.parametrize(
+    ("marks", "fix"), [(["note", "local"], "would show 'note'. Give"), ([], "sensitive too")]
+)
+def test_on_failure_must_mask_what_sensitive_variables_does(marks, fix):
+    work = sensitive_variables(*marks)(lambda note: None)
+    with pytest.raises(ValueError, match=fix):
+        job("work", on_failure=job("bare")(lambda note: None))(work)
+    marked = job("marked")(sensitive_variables(*marks[:1])(lambda note: None))
+    assert job("work", on_failure=marked)(work).definition.options.on_failure is marked
+
+
+def test_so_it_must_for_a_name_among_kwargs():
+    with pytest.raises(ValueError, match="would show 'note'"):
+        job("work", on_failure=job("bare")(lambda **kw: None))(
+            sensitive_variables("note")(lambda **kw: None)
+        )
 
 
 def test_an_unknown_option_of_one_enqueue_is_refused():
