@@ -85,9 +85,8 @@ class Definition:
     def _check_masked_by(self, kind: str, unmasked: set[str]) -> None:
         if "*" in unmasked:
             raise ValueError(f"on_failure, {kind}, must be sensitive too.")
-        # A name that the handler would refuse is one of its local variables.
-        call = dict.fromkeys(self.parameters.names)
-        if shown := {name for name in unmasked if not self.parameters.faults(call | {name: None})}:
+        # The decorator may also name local variables, which are no arguments.
+        if shown := {name for name in unmasked if self.parameters.may_receive(name)}:
             raise ValueError(
                 f"on_failure, {kind}, would show {listed(shown)}. Give it @sensitive_variables too."
             )

@@ -69,6 +69,10 @@ class Parameters:
                     f"{parameter.kind.description}. Use named parameters."
                 )
 
+    def may_receive(self, name: str) -> bool:
+        inner = self._inner.parameters.values()
+        return name in self.names or any(p.kind is Parameter.VAR_KEYWORD for p in inner)
+
     def bind(
         self, args: tuple[Any, ...], kwargs: Mapping[str, Any], keyed: Set[str]
     ) -> Mapping[str, Any]:
