@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Callable
 from contextvars import ContextVar
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -47,7 +47,10 @@ class RetryAfter(Exception):
 
     def __init__(self, duration: Duration) -> None:
         super().__init__(duration)
-        self.seconds = clock.seconds(duration, "RetryAfter's duration")
+        # One worked out from a deadline may be past. Under `retry_on`, an error would be final.
+        zero: Any = timedelta(0) if isinstance(duration, timedelta) else 0
+        is_past = isinstance(duration, int | float | timedelta) and duration < zero
+        self.seconds = 0.0 if is_past else clock.seconds(duration, "RetryAfter's duration")
 
     def __str__(self) -> str:
         return f"It asked to run again after {self.seconds:g} s."

@@ -1,6 +1,7 @@
 """`retry_on`, `RetryAfter`, `on_failure`, and a timeout for one enqueue."""
 
 import time
+from datetime import timedelta
 
 import pytest
 from django.db import InterfaceError, OperationalError
@@ -81,6 +82,18 @@ def test_retry_after_sets_the_wait_and_is_bounded_by_the_attempts():
     assert 80_000 < Job.objects.get().not_before - dialects.current().now() <= 90_000
     with clock.shifted(91_000):
         assert state() == ("failed", 2)
+
+
+@pytest.mark.parametrize("past", [-0.5, timedelta(seconds=-1)])
+def test_a_wait_that_is_over_already_is_no_wait(past):
+    @job("work", retry_on=OSError, max_attempts=2)
+    def work():
+        if current().attempt == 1:
+            raise RetryAfter(past)
+
+    work.enqueue()
+    drain(raise_errors=False)
+    assert not Job.objects.exists()
 
 
 @pytest.fixture
