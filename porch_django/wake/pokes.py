@@ -5,13 +5,14 @@ A poke may carry a hint: text that says where its one new job is, so that a runn
 
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
 from django.db import connections
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.transaction import TransactionManagementError
 
-from porch_django.support import logs
+from porch_django.support import internals, logs
 from porch_django.support.threads import at_fork
 from porch_django.wake import notify, sockets
 from porch_django.wake.throttle import Throttle
@@ -20,7 +21,7 @@ logger = logs.SafeLogger(__name__)
 
 # The runners of this process, by the name of their socket.
 local: dict[str, Callable[[str], None]] = {}
-_owed: WeakKeyDictionary[BaseDatabaseWrapper, str] = WeakKeyDictionary()
+_owed: "WeakKeyDictionary[BaseDatabaseWrapper, _Owed]" = WeakKeyDictionary()
 _throttle = Throttle()
 
 
@@ -36,20 +37,36 @@ def send(alias: str, hint: str = "") -> None:
         logger.warning("A poke failed, so runners will find the job at their next sweep: %r", error)
 
 
+@dataclass(slots=True, eq=False)
+class _Owed:
+    """The poke that a transaction will send, and its place among the `on_commit` callbacks."""
+
+    alias: str
+    hint: str
+    place: int
+
+    def poke(self) -> None:
+        self.place = -1
+        send(self.alias, self.hint)
+
+    def stands(self, connection: BaseDatabaseWrapper) -> bool:
+        entries = internals.commit_callbacks(connection)
+        return 0 <= self.place < len(entries) and entries[self.place][1] == self.poke
+
+
 def send_on_commit(connection: BaseDatabaseWrapper, hint: str = "") -> None:
     """Poke once the caller's transaction commits, once however many jobs it holds."""
-
-    def poke() -> None:
-        if connection in _owed:
-            send(connection.alias, _owed.pop(connection))
-
-    # Every call registers, since a savepoint's rollback drops the callbacks made inside it.
-    _owed[connection] = "" if connection in _owed else hint
+    # Django walks all callbacks at each savepoint's rollback, so one must serve every job. A
+    # rollback that drops it drops the jobs that came after it too.
+    if (owed := _owed.get(connection)) and owed.stands(connection):
+        owed.hint = ""
+        return
+    owed = _Owed(connection.alias, hint, len(internals.commit_callbacks(connection)))
     try:
-        connection.on_commit(poke)
+        connection.on_commit(owed.poke)
     except TransactionManagementError:
-        # With autocommit off Django never learns of the commit, so the sweep has to serve.
-        del _owed[connection]
+        return  # With autocommit off Django never learns of the commit, so the sweep has to serve.
+    _owed[connection] = owed
 
 
 at_fork(after_in_child=local.clear)

@@ -50,6 +50,16 @@ def test_a_savepoints_rollback_leaves_the_outer_job_and_its_poke(poked, outer_fi
     assert (poked, Job.objects.get().kind) == ([False], "outer")
 
 
+def test_any_number_of_savepoints_leaves_one_callback_for_their_rollbacks_to_walk(poked):
+    with transaction.atomic():
+        for n in range(20):
+            with transaction.atomic():
+                enqueue("a")
+                transaction.set_rollback(n % 2 == 0)
+        assert len(connection.run_on_commit) == 1
+    assert (poked, Job.objects.count()) == ([False], 10)
+
+
 def test_a_failed_poke_reaches_neither_the_caller_nor_later_callbacks(monkeypatch):
     monkeypatch.setattr(notify, "send", lambda connection, hint: 1 / 0)
     later = []
