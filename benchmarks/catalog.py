@@ -113,6 +113,28 @@ MEASURES = {
             Case("bulk_create", "floor", "floors.bulk_create", rate=30_000, seconds=1),
         ],
     ),
+    "savepoints": Measure(
+        "20,000 savepoints in one transaction, half of them rolled back",
+        [
+            Case(
+                label,
+                "porch",
+                "producers.savepoints",
+                {"jobs": jobs},
+                {"size": 20_000},
+                databases=("SQLite", "PostgreSQL"),
+            )
+            for label, jobs in (("enqueue", True), ("objects.create", False))
+        ],
+        rounds=1,
+    ),
+    "async": Measure(
+        "Async jobs that each wait 200 ms, 1,000 at once",
+        [
+            Case(name, name, "drains.drain_waiting", rate=4000, databases=databases)
+            for name, databases in (("porch", DATABASES), ("pgqueuer", ("PostgreSQL",)))
+        ],
+    ),
     "wake": Measure(
         "Enqueue to handler start in another process",
         [_wake("porch", DATABASES), *(_wake(peer, ("PostgreSQL",)) for peer in NOTIFY_PEERS)],

@@ -20,6 +20,7 @@ _FIGURES = {
     "queries": ("Queries", "/min"),
     "warm queries": ("Queries", ""),
     "memory": ("Resident memory", " MB"),
+    "threads": ("Threads", ""),
     "early heap": ("Heap, first tenth", " MB"),
     "heap": ("Heap, peak", " MB"),
     "settling": ("Time to settle", " s"),

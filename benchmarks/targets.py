@@ -70,6 +70,7 @@ def _medians(
 _MILLION = "a million jobs"
 TARGETS = [
     Target("noop", "No-op drain, to the best Django peer", against=_DJANGO_PEERS, at_least=10),
+    Target("noop", "No-op drain, to huey", against=("huey",), at_least=12),
     Target("noop", "No-op drain, to pgqueuer", against=("pgqueuer",), at_least=1.2),
     Target("noop", "No-op drain, to Celery on Redis", against=("celery",), at_least=25),
     Target(
@@ -83,6 +84,16 @@ TARGETS = [
         for label in ("runner on another queue", "runner running the jobs")
     ),
     Target("bulk", "Bulk enqueue", "enqueue_many", against=("bulk_create",), at_least=2),
+    Target(
+        "savepoints",
+        "Enqueue among savepoints",
+        "enqueue",
+        against=("objects.create",),
+        at_least=1 / _LEVEL,
+    ),
+    Target("async", "Waiting async jobs, to pgqueuer", against=("pgqueuer",), at_least=1),
+    Target("async", "Waiting async jobs, memory", figure="memory", at_most=100),
+    Target("async", "Waiting async jobs, threads", figure="threads", at_most=20),
     Target(
         "wake",
         "Enqueue to start, to the best NOTIFY peer",

@@ -27,9 +27,9 @@ def _family(pid: int) -> list[int]:
     return [pid, *(each for child in children for each in _family(child))]
 
 
-def _megabytes(pid: int, field: str) -> float:
+def _status(pid: int, field: str) -> int:
     lines = Path(f"/proc/{pid}/status").read_text().splitlines()
-    return sum(int(line.split()[1]) for line in lines if line.startswith(field)) / 1024
+    return sum(int(line.split()[1]) for line in lines if line.startswith(field))
 
 
 class Worker:
@@ -75,7 +75,10 @@ class Worker:
 
     def megabytes(self, field: str) -> float:
         """Of the process that has the most. Under a supervisor, that is the one that runs jobs."""
-        return max(_megabytes(pid, field) for pid in self._pids)
+        return max(_status(pid, field) for pid in self._pids) / 1024
+
+    def threads(self) -> int:
+        return max(_status(pid, "Threads") for pid in self._pids)
 
     @cached_property
     def _pids(self) -> list[int]:

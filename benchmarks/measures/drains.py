@@ -35,6 +35,15 @@ def drain_with_results(size: int) -> Figures:
     return {"rate": rate}
 
 
+def drain_waiting(size: int) -> Figures:
+    queue = systems.current()
+    queue.fill("wait", size)
+    analyze()
+    with Worker(queue.worker("wait")) as worker:
+        rate = time_drain(worker, size, queue.pending)
+        return {"rate": rate, "memory": worker.megabytes("VmHWM"), "threads": worker.threads()}
+
+
 def time_drain(
     worker: Worker,
     size: int,

@@ -37,6 +37,22 @@ def enqueue_many(size: int) -> Figures:
     return {"rate": rate}
 
 
+def savepoints(size: int, jobs: bool) -> Figures:
+    """One transaction, in which every other savepoint is rolled back."""
+    noop, began = porch.HANDLERS["noop"], time.monotonic()
+    with transaction.atomic():
+        for n in range(size):
+            with transaction.atomic():
+                if jobs:
+                    noop.enqueue(n)
+                else:
+                    Row.objects.create(number=n)
+                transaction.set_rollback(n % 2 == 0)
+    rate = size / (time.monotonic() - began)
+    (_check_waiting if jobs else drains.check_rows)(size // 2)
+    return {"rate": rate}
+
+
 def _check_waiting(expected: int) -> None:
     if (found := Job.objects.filter(state="waiting").count()) != expected:
         raise RuntimeError(f"Expected {expected} waiting jobs, and found {found}.")

@@ -34,19 +34,26 @@ async def _insert(job: Any) -> None:
     await work.ainsert(int(job.payload))
 
 
-def serve() -> None:
+async def _wait(job: Any) -> None:
+    await work.wait(int(job.payload))
+
+
+def serve(kind: str) -> None:
+    at_once = work.AT_ONCE if kind == "wait" else None
+
     async def run() -> None:
         queuer = PgQueuer(await _connect())
         queuer.entrypoint("noop")(_noop)
         queuer.entrypoint("insert")(_insert)
-        await queuer.run(batch_size=100)
+        queuer.entrypoint("wait")(_wait)
+        await queuer.run(batch_size=100, max_concurrent_tasks=at_once)
 
     _LOOP.run(run())
 
 
 def worker(kind: str) -> list[str]:
     _producer()  # The worker needs the tables.
-    return ["-c", f"import django; django.setup(); import {__name__} as queue; queue.serve()"]
+    return ["-c", f"import django; django.setup(); import {__name__} as q; q.serve({kind!r})"]
 
 
 def enqueue(kind: str, n: int) -> None:

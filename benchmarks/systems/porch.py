@@ -1,4 +1,4 @@
-"""porch, with no setting changed."""
+"""porch, with no setting changed but for the number of async jobs."""
 
 import threading
 import time
@@ -31,12 +31,14 @@ HANDLERS = {
     "insert": job("insert")(work.insert),
     "atomic": job("atomic", atomic=True)(work.insert),
     "sleep": sleep,
+    "wait": job("wait")(work.wait),
 }
 FIFTY_KINDS = [job(f"kind{n}", queue=f"queue{n % 10}")(work.noop) for n in range(50)]
 
 
 def worker(kind: str) -> list[str]:
-    return ["-m", "django", "runjobs"]
+    options = ["--async-jobs", str(work.AT_ONCE)] if kind == "wait" else []
+    return ["-m", "django", "runjobs", *options]
 
 
 def enqueue(kind: str, n: int) -> None:
