@@ -2,6 +2,7 @@
 
 import threading
 import time
+from typing import Any
 
 from django.db.models import Max
 
@@ -26,7 +27,7 @@ def keyed(n: int, key: str) -> None:
         threading.Event().wait()
 
 
-HANDLERS = {
+HANDLERS: dict[str, Any] = {
     "noop": job("noop")(work.noop),
     "insert": job("insert")(work.insert),
     "atomic": job("atomic", atomic=True)(work.insert),
