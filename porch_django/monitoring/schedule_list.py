@@ -4,7 +4,8 @@ from contextlib import suppress
 from typing import Any
 
 from django.db.models import BooleanField, ExpressionWrapper, OuterRef, Q, QuerySet, Subquery
-from django.db.models.functions import Left
+from django.db.models.functions import Left, Lower
+from django.db.models.lookups import Contains
 
 from porch_django.db import dialects
 from porch_django.models import Job, Schedule, State
@@ -24,7 +25,8 @@ def stored(diagnosis: Diagnosis, search: str, show: str) -> QuerySet[Any]:
     db, last_job = dialects.current(), Job.objects.filter(pk=OuterRef("last_job_id"))
     schedules = rows.current(db) if show else rows.stored(db)
     if search:
-        named = Q(name__icontains=search) | Q(kind__icontains=search)
+        # Not `icontains`, which on MySQL follows these columns' case-sensitive collation.
+        named = Q(Contains(Lower("name"), search.lower())) | Contains(Lower("kind"), search.lower())
         schedules = schedules.filter(named | Q(scope=rows.key_of_scope(search)))
     found = schedules.defer("payload").annotate(
         payload_head=Left("payload", explanations.HEAD_CHARS),

@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 
-from django.db.models import Q
+from django.db.models import Exists, Q
 from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
 
 from porch_django.db import dialects
+from porch_django.models import Schedule
 from porch_django.monitoring.diagnosis import Diagnosis
 from porch_django.queue.schedules import rows
 from porch_django.queue.schedules.declarations import declared
@@ -18,7 +19,10 @@ _NAMED = 10
 
 def is_unknown(diagnosis: Diagnosis) -> Q:
     """A runner that has the handler may still lack the declaration. It then misses the tick."""
-    missed = Q(payload=None, next_at__lt=diagnosis.now - _MISSED_AFTER_MS)
+    overdue = Q(next_at__lt=diagnosis.now - _MISSED_AFTER_MS)
+    # Any runner takes the ticks of those set at run time. If one is overdue, runners are behind.
+    backlog = Schedule.objects.filter(rows.UNPAUSED, overdue, rows.SET_AT_RUN_TIME)
+    missed = Q(overdue, ~Exists(backlog), payload=None)
     return rows.UNPAUSED & Q(fault=None) & (missed | ~Q(kind__in=sorted(_kinds(diagnosis))))
 
 

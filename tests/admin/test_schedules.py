@@ -212,6 +212,14 @@ class TestUnknownToRunners:
         Schedule.objects.update(next_at=rows.now() - 2 * MINUTE)
         assert stuck()
 
+    def test_not_one_that_waits_behind_a_crowd_of_ticks(self, stuck, report):
+        declare("all reports", report.prepare(), Every.of(60))
+        schedules.resume("all reports")
+        schedules.set("weekly", report.prepare(), cron="@weekly")
+        rows.runner(kinds={"report": None})
+        Schedule.objects.update(next_at=rows.now() - 2 * MINUTE)
+        assert not stuck()
+
     def test_many_make_one_line(self, read, report):
         for n in range(12):
             schedules.set(f"r{n:02}", report.prepare(), every=60)
