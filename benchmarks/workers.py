@@ -27,7 +27,7 @@ def _family(pid: int) -> list[int]:
     return [pid, *(each for child in children for each in _family(child))]
 
 
-def _status(pid: int, field: str) -> int:
+def status(pid: int, field: str) -> int:
     lines = Path(f"/proc/{pid}/status").read_text().splitlines()
     return sum(int(line.split()[1]) for line in lines if line.startswith(field))
 
@@ -75,10 +75,10 @@ class Worker:
 
     def megabytes(self, field: str) -> float:
         """Of the process that has the most. Under a supervisor, that is the one that runs jobs."""
-        return max(_status(pid, field) for pid in self._pids) / 1024
+        return max(status(pid, field) for pid in self._pids) / 1024
 
     def threads(self) -> int:
-        return max(_status(pid, "Threads") for pid in self._pids)
+        return max(status(pid, "Threads") for pid in self._pids)
 
     @cached_property
     def _pids(self) -> list[int]:
