@@ -2,9 +2,9 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from importlib import import_module
-from types import SimpleNamespace
+from types import MappingProxyType, SimpleNamespace
 from typing import Any
 
 from django.apps import apps
@@ -53,6 +53,11 @@ class Celery(refusals.Refusing):
         if broker:
             self.conf.broker_url = broker
         Celery.current = self
+
+    @property
+    def tasks(self) -> Mapping[str, Any]:
+        known = registry.known().items()
+        return MappingProxyType({k: d.task for k, d in known if isinstance(d, TaskDefinition)})
 
     def config_from_object(
         self, obj: object, *, force: bool = False, namespace: str | None = None

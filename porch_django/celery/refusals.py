@@ -11,9 +11,8 @@ _ADVICE = {
     "contrib": "Use Task, which has delay_on_commit",
     "signature subtask si set delay apply_async": "Call the task's own delay() or apply_async()",
     "retry retry_policy connection producer": "Remove it: there is no broker to reach",
-    "wait": "Use get()",
     "traceback date_done": "Use porch_django.jobs.result(id)",
-    "tasks": "Import the task, or use send_task()",
+    "loader": "Remove it: porch imports tasks at start-up",
     "link_error": "Use Task.on_failure",
     "signals": "Use Task's hooks, porch_django.signals or job middleware",
     "current_app": "Import your project's app",
@@ -22,7 +21,7 @@ _ADVICE = {
     "utils get_task_logger": "Use logging.getLogger(__name__)",
     "Ignore": "Return from the task",
     "Reject": "Raise self.retry()",
-    "SoftTimeLimitExceeded TimeLimitExceeded terminate signal": (
+    "SoftTimeLimitExceeded TimeLimitExceeded": (
         "A thread can't be interrupted: have the task check porch_django.jobs.current().cancelled"
     ),
     "solar schedule relative": "Use crontab(), a number of seconds or a timedelta",

@@ -88,12 +88,12 @@ class AsyncResult(refusals.Refusing):
             raise self.result
         return self.result
 
-    def revoke(self, **options: Any) -> None:
+    def revoke(self, *, terminate: bool = False, signal: object = None, **options: Any) -> None:
         from porch_django.celery import rows  # noqa: PLC0415
 
         refusals.check_options("option of revoke()", [name for name in options if options[name]])
         if not self.ready():
-            rows.revoke(self.id)
+            rows.revoke(self.id, terminate)
 
 
 class EagerResult(AsyncResult):

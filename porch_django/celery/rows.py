@@ -17,19 +17,28 @@ from porch_django.models import Job, State
 from porch_django.queue import failures, middleware, results
 from porch_django.queue.attempts import current_attempt
 from porch_django.queue.codec import payloads
-from porch_django.queue.lifecycle import actions, finish, one_job
+from porch_django.queue.lifecycle import actions, finish
 from porch_django.queue.result_state import NotStored
+from porch_django.support import logs
+
+logger = logs.SafeLogger(__name__)
 
 # Keys of a job's meta. Stored rows depend on them.
 _STATE, _DEADLINE = "celery_state", "celery_expires"
 
 
-def revoke(given: object) -> None:
-    with suppress(ValueError):  # As in Celery, an unknown id is no error.
+def revoke(given: object, terminate: bool) -> None:
+    try:
         uuid = UUID(str(given))
-        job_id = uuid.int % 2**63
-        is_signed = constant_time_compare(sending.task_id(job_id, None), str(uuid))
-        one_job.discard(job_id if is_signed else uuid)
+    except ValueError:  # As in Celery, an unknown id is no error.
+        return
+    job_id = uuid.int % 2**63
+    is_signed = constant_time_compare(sending.task_id(job_id, None), str(uuid))
+    jobs = Job.objects.using(dialects.alias())
+    jobs = jobs.filter(pk=job_id) if is_signed else jobs.filter(result_id=uuid.hex)
+    # Only a running job's row outlasts its discard.
+    if actions.discard_or_stop(jobs, "Code revoked it.") and terminate and jobs.exists():
+        logger.warning("The task %s can't be terminated, so it was asked to stop.", uuid)
 
 
 def check_may_wait(sent_in_transaction: bool, *, in_a_job: bool) -> None:

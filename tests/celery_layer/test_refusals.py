@@ -43,7 +43,7 @@ def test_a_missing_module_says_what_to_use(module, text):
         ),
         (lambda: shared_task(nothing).s() | 1, "'chain'"),
         (lambda: shared_task(nothing).request.hostname, "'hostname'"),
-        (lambda: AsyncResult("1").revoke(terminate=True), "'terminate'.*cancelled"),
+        (lambda: AsyncResult("1").revoke(wait=True), "revoke\\(\\) 'wait'"),
         (lambda: Celery().control.inspect(), "'inspect'. Use the admin"),
         (lambda: crontab(minute="*/0"), "minute is '\\*/0'"),
         (lambda: crontab(day_of_week=7), "from 0 to 6"),

@@ -234,3 +234,17 @@ def test_steps_outlast_a_sleep_and_a_retry():
     assert (result.state, fulfil.hooks) == ("PENDING", [])
     drain(until=timezone.now() + timedelta(hours=1), raise_errors=False)
     assert (result.get(), fulfil.hooks, charged) == (1, ["on_retry", "on_success"], [1])
+
+
+def test_terminate_drops_a_waiting_task_and_asks_a_running_one_to_stop(app, add, caplog):
+    @shared_task(bind=True)
+    def export(self):
+        app.control.revoke(UUID(self.request.id), terminate=True, signal="SIGKILL")
+        self.retry(countdown=0)
+
+    waiting, running = add.delay(1), export.delay()
+    waiting.revoke(terminate=True)
+    assert drain() == 1
+    assert (waiting.state, running.state) == ("REVOKED", "REVOKED")
+    warnings = [text for text in caplog.messages if "can't be terminated" in text]
+    assert warnings == [f"The task {running.id} can't be terminated, so it was asked to stop."]

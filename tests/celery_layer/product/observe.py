@@ -45,6 +45,7 @@ CALLS = {
     "nested": lambda: tasks.nest.delay(1),
     "broken hook": lambda: tasks.break_a_hook.delay(),
     "eta as text": lambda: tasks.add.apply_async([1], eta="2020-01-01T00:00:00+00:00"),
+    "from app.tasks": lambda: app.tasks["sums.add"].delay(4),
     "apply": lambda: tasks.retry_until.apply([1], {"exc": True}),
 }
 
