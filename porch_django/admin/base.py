@@ -47,7 +47,7 @@ def log(
     subject: str,
     message: str,
     *,
-    pk: int | None = None,
+    pk: int | str | None = None,
     flag: int = CHANGE,
 ) -> None:
     LogEntry.objects.create(

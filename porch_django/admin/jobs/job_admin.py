@@ -13,6 +13,7 @@ from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
 from porch_django.admin import base, cells, filters, search_box
+from porch_django.admin.batches.batch_filter import BatchFilter
 from porch_django.admin.jobs import job_actions
 from porch_django.admin.jobs.job_actions import CANCEL, DISCARD, RETRY, RUN_NOW
 from porch_django.models import Job, State
@@ -35,6 +36,7 @@ class JobAdmin(base.ReadOnlyAdmin):
         filters.StateFilter,
         filters.QueueFilter,
         filters.KindFilter,
+        BatchFilter,
         search_box.DepthFilter,
     ]
     search_fields = ["kind"]  # Shows the box. `get_search_results` does the work.
