@@ -2,12 +2,13 @@
 
 from django.contrib import admin
 
+from porch_django.admin.batches.batch_admin import BatchAdmin
 from porch_django.admin.flags.flag_admin import FlagAdmin
 from porch_django.admin.jobs.job_admin import JobAdmin
 from porch_django.admin.overview.overview_admin import Overview, OverviewAdmin
 from porch_django.admin.results import ResultAdmin
 from porch_django.admin.schedules import ScheduleAdmin
-from porch_django.models import Flag, Job, KeptResult, Schedule
+from porch_django.models import Batch, Flag, Job, KeptResult, Schedule
 
 __all__ = ["register"]
 
@@ -17,6 +18,7 @@ def register(site: admin.AdminSite) -> None:
     for model, page in (
         (Overview, OverviewAdmin),
         (Job, JobAdmin),
+        (Batch, BatchAdmin),
         (Schedule, ScheduleAdmin),
         (KeptResult, ResultAdmin),
         (Flag, FlagAdmin),
