@@ -162,6 +162,11 @@ MEASURES = {
         ],
         rounds=1,
     ),
+    "upgrade": Measure(
+        "Migrating a million jobs of 0.1.0, beside enqueues",
+        [Case("porch", "porch", "upgrade.migrate", sizes={"size": 1_000_000})],
+        rounds=1,
+    ),
     "runners": Measure(
         "50 ms jobs",
         [_runners("1 runner", 1), _runners("2 runners", 2), _runners("4 runners", 4)],

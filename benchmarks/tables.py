@@ -23,6 +23,7 @@ _FIGURES = {
     "threads": ("Threads", ""),
     "early heap": ("Heap, first tenth", " MB"),
     "heap": ("Heap, peak", " MB"),
+    "seconds": ("Time", " s"),
     "settling": ("Time to settle", " s"),
     "porch": ("porch", " ns"),
     "peer": ("Peer", " ns"),

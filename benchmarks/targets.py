@@ -134,6 +134,10 @@ TARGETS = [
         Target("web", f"Lock errors beside {label}", label, "errors", at_most=0)
         for label in ("no-op jobs", "one-insert jobs", "atomic jobs")
     ),
+    Target("upgrade", "Migrating a million jobs", figure="seconds", at_most=60),
+    Target(
+        "upgrade", "An enqueue's wait meanwhile", figure="worst", at_most=1000, only_on="PostgreSQL"
+    ),
     Target("idle", "Idle runner, queries", figure="queries", at_most=30),
     Target("idle", "Idle runner, memory", figure="memory", against=("bare Django",), at_most=1.15),
     Target("held", "Another key's delay beside 100,000 held jobs", figure="worst", at_most=1000),
