@@ -211,7 +211,17 @@ class TestWithPytest(Blocks):
 @pytest.mark.django_db(transaction=True)
 @pytest.mark.usefixtures("_eager")
 class TestWithPytestAndCommits(Blocks):
-    pass
+    def test_a_commit_counts_though_an_on_commit_callback_raises(self):
+        with pytest.raises(ZeroDivisionError), transaction.atomic():
+            note.enqueue("committed")
+            transaction.on_commit(fail)
+        assert ran == ["committed"]
+
+    def test_a_commit_that_the_database_refuses_runs_nothing(self):
+        with pytest.raises(IntegrityError), transaction.atomic():
+            note.enqueue("refused")
+            Group.permissions.through.objects.create(group_id=10**6, permission_id=10**6)
+        assert ran == []
 
 
 @job("eager.countdown")
