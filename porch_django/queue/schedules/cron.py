@@ -25,6 +25,10 @@ _RANGES = (range(60), range(24), range(1, 32), range(1, 13), range(7))
 # Before the weekday of a stored line that restricts the day too: both must match.
 _BOTH = "+"
 _LONGEST_LINE = 1000  # One that lists every value of each field has under 400.
+_VALUES = (
+    "Minutes are 0-59, hours 0-23, days 1-31 if the month has them, months 1-12 or jan-dec, "
+    "and weekdays 0-7 or sun-sat."
+)
 _RUN_UP_MS = 3 * 3600 * 1000
 # Cron numbers Sunday both 0 and 7, and a range that ends on it needs the 7.
 _TO_SUNDAY = re.compile(r"\b([1-6]|mon|tue|wed|thu|fri|sat)-(?:0|sun)\b", re.IGNORECASE)
@@ -89,7 +93,7 @@ class Cron:
         try:
             cron.tick_after(0)
         except (CronSimError, ValueError) as error:
-            raise ValueError(f"cron={text!r} is not valid: {error}.") from None
+            raise ValueError(f"cron={text!r} is not valid: {error}. {_VALUES}") from None
         except StopIteration:
             raise ValueError(f"cron={text!r} never comes due.") from None
         return cron

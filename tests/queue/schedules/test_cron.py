@@ -33,6 +33,7 @@ def days_in_march(line):
         ("0 9 */2 * mon", "mon#1"),
         ("0 9 1-31 * mon", "mon#1"),
         ("*/0 * * * *", "Bad minute"),
+        ("0 8 * * monday", "Bad day-of-week.* sun-sat"),
     ],
 )
 def test_a_line_that_cannot_mean_what_it_says_is_refused_with_how_to_write_it(line, advice):
