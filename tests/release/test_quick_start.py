@@ -1,16 +1,11 @@
-"""The README's code, in a new project. QUICK_START_PYTHON names another installation to try."""
+"""The README's code, in a new project."""
 
-import os
-import re
 import shutil
-import subprocess
-import sys
 import tarfile
-from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parents[2]
+from tests.release.newcomer import ROOT, Newcomer, blocks
 
 OPEN_THE_ADMIN = """
 import re
@@ -32,31 +27,19 @@ for page in sorted(pages):
 
 
 def test_the_quick_start_reaches_a_job_a_flag_and_a_cache_hit(tmp_path, run_dir):
-    installed = os.environ.get("QUICK_START_PYTHON")
-    env = {"PATH": os.environ["PATH"], "TMPDIR": str(run_dir)}
-    if not installed:
-        env["PYTHONPATH"] = str(ROOT)
+    reader = Newcomer(tmp_path, run_dir)
+    settings, jobs, usage = (
+        t for language, t in blocks(ROOT / "README.md") if language == "python"
+    )
+    reader.python("-m", "django", "startproject", "mysite", ".")
+    reader.python("manage.py", "startapp", "shop")
+    reader.save(settings)
+    reader.save(jobs)
+    reader.python("manage.py", "migrate")
 
-    def python(*args):
-        warnings = ["-W", "error::DeprecationWarning", "-W", "error::PendingDeprecationWarning"]
-        command = [installed or sys.executable, *warnings, *args]
-        done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
-        assert done.returncode == 0, done.stderr
-        assert "WARNING" not in done.stderr
-        return done.stdout
-
-    readme = (ROOT / "README.md").read_text()
-    settings, jobs, usage = re.findall(r"```python\n(.*?)```", readme, re.DOTALL)
-    python("-m", "django", "startproject", "mysite", ".")
-    python("manage.py", "startapp", "shop")
-    with (tmp_path / "mysite/settings.py").open("a") as file:
-        file.write(settings)
-    (tmp_path / "shop/jobs.py").write_text(jobs)
-    python("manage.py", "migrate")
-
-    assert python("manage.py", "shell", "-v0", "-c", usage) == "True\nhello\n"
-    assert python("manage.py", "runjobs", "--once") == "Order 7 is confirmed\n"
-    seen = python("manage.py", "shell", "-v0", "-c", OPEN_THE_ADMIN)
+    assert reader.shell(usage) == "True\nhello\n"
+    assert reader.python("manage.py", "runjobs", "--once") == "Order 7 is confirmed\n"
+    seen = reader.shell(OPEN_THE_ADMIN)
     assert all(part in seen for part in ("/admin/porch/job/", "/admin/porch/flag/", ".css"))
 
 
