@@ -1,4 +1,4 @@
-"""Someone who follows the manual in an empty folder. QUICK_START_PYTHON names their installation."""
+"""Following the manual in an empty folder. QUICK_START_PYTHON names an installation to try."""
 
 import os
 import re

@@ -14,7 +14,7 @@ assert doctest.DocTestRunner().run(session).failed == 0
 
 @pytest.mark.slow
 def test_each_step_of_the_tutorial_gives_what_it_shows(tmp_path, run_dir):
-    reader = Newcomer(tmp_path, run_dir)
+    reader, matches = Newcomer(tmp_path, run_dir), doctest.OutputChecker().check_output
 
     def enter(command):
         program, *args = shlex.split(command)
@@ -34,6 +34,4 @@ def test_each_step_of_the_tutorial_gives_what_it_shows(tmp_path, run_dir):
         else:
             for command, _, shown in (part.partition("\n") for part in text.split("$ ")[1:]):
                 printed = enter(command)
-                assert doctest.OutputChecker().check_output(shown, printed, doctest.ELLIPSIS), (
-                    printed
-                )
+                assert matches(shown, printed, doctest.ELLIPSIS), printed
