@@ -37,11 +37,17 @@ class Control(refusals.Refusing):
             AsyncResult(str(one)).revoke(**options)
 
 
+class Loader(refusals.Refusing):
+    def import_default_modules(self) -> None:
+        """Every process has imported them at start-up."""
+
+
 class Celery(refusals.Refusing):
     current: "Celery"  # The one made last, to which shared tasks belong.
     Task = Task
     AsyncResult = AsyncResult
     control = Control()
+    loader = Loader()
 
     def __init__(
         self, main: str | None = None, *, broker: Any = None, backend: Any = None, **others: Any

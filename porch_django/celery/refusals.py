@@ -12,7 +12,6 @@ _ADVICE = {
     "signature subtask si set delay apply_async": "Call the task's own delay() or apply_async()",
     "retry retry_policy connection producer": "Remove it: there is no broker to reach",
     "traceback date_done": "Use porch_django.jobs.result(id)",
-    "loader": "Remove it: porch imports tasks at start-up",
     "link_error": "Use Task.on_failure",
     "signals": "Use Task's hooks, porch_django.signals or job middleware",
     "current_app": "Import your project's app",

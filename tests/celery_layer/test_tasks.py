@@ -13,7 +13,7 @@ from django.utils import timezone
 
 from porch_django import steps
 from porch_django.celery import AsyncResult, Task, shared_task
-from porch_django.jobs import Rate, Snooze, current, job
+from porch_django.jobs import Batch, Rate, Snooze, current, job
 from porch_django.models import Job, KeptResult
 from porch_django.queue.definitions import registry
 from porch_django.testing import drain, enqueued
@@ -248,3 +248,11 @@ def test_terminate_drops_a_waiting_task_and_asks_a_running_one_to_stop(app, add,
     assert (waiting.state, running.state) == ("REVOKED", "REVOKED")
     warnings = [text for text in caplog.messages if "can't be terminated" in text]
     assert warnings == [f"The task {running.id} can't be terminated, so it was asked to stop."]
+
+
+def test_tasks_join_in_a_batch_as_in_a_chord():
+    ran = []
+    note = shared_task(name="note")(lambda *args: ran.extend(args))
+    Batch.create("notes", [note.prepare(1), note.prepare(2)], on_success=note.prepare("all"))
+    drain()
+    assert ran == [1, 2, "all"]

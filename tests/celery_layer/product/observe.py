@@ -87,6 +87,11 @@ def eagerly(propagates):
         return {name: outcome(started) for name, started in start_all().items()}
 
 
+def task_names():
+    app.loader.import_default_modules()
+    return {"own": sorted(name for name in app.tasks if not name.startswith("celery."))}
+
+
 def on_a_worker():
     started = start_all() | {"by name": app.send_task("sums.add", [2, 3])}
     for name, result in started.items():
@@ -169,4 +174,5 @@ if __name__ == "__main__":
     django.setup()
     seen = {"direct": directly(), "worker": on_a_worker(), "ticks": ticks(sys.argv[1])}
     seen |= {"eager": eagerly(False), "eager, propagating": eagerly(True), "old": by_old_names()}
+    seen["names"] = task_names()
     Path("seen.json").write_text(json.dumps(seen))
