@@ -80,12 +80,12 @@ async def arun(name: str, function: Callable[P, T], /, *args: P.args, **kwargs: 
 async def arun(name: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     from porch_django.queue.steps import calls
 
-    return await calls.arun(name, partial(function, *args, **kwargs))
+    return await _beside_others(calls.arun(name, partial(function, *args, **kwargs)))
 
 
 async def aatomic(name: str, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
     """Takes a sync function, as Django's transactions do."""
-    return await sync_to_async(atomic)(name, partial(function, *args, **kwargs))
+    return await _beside_others(sync_to_async(atomic)(name, partial(function, *args, **kwargs)))
 
 
 def aeach(name: str, items: "QuerySet[Any, T] | Sequence[T]") -> AsyncIterator[T]:
@@ -95,8 +95,14 @@ def aeach(name: str, items: "QuerySet[Any, T] | Sequence[T]") -> AsyncIterator[T
 
 
 async def asleep(name: str, duration: Duration) -> None:
-    await sync_to_async(sleep)(name, duration)
+    await _beside_others(sync_to_async(sleep)(name, duration))
 
 
 async def abatch(name: str, jobs: AnyJobs) -> BatchStatus:
-    return await sync_to_async(batch)(name, for_thread(jobs))
+    return await _beside_others(sync_to_async(batch)(name, for_thread(jobs)))
+
+
+def _beside_others(step: Awaitable[T]) -> Awaitable[T]:
+    from porch_django.queue.steps import tasks
+
+    return tasks.beside_others(step)

@@ -1,5 +1,6 @@
 """One run's view of its job's stored steps. Every write checks the run's claim."""
 
+import asyncio
 import hashlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -58,6 +59,8 @@ class Journal:
         self.at_end: list[Callable[[], None]] = []  # Stores that are owed if the run ends early.
         # The shortest that was raised. It stands even if the handler swallows it.
         self.suspension: Suspension | None = None
+        self.under_way: set[asyncio.Future[None]] = set()  # One for each step of an async handler.
+        self._leaving = not attempt.claim.definition.is_async  # No step starts after a suspension.
         self._reached: set[str] = set()
         self._stored: dict[str, Entry] | None = None
         self._marked = bool(attempt.claim.has_steps)
@@ -115,9 +118,9 @@ class Journal:
         if attempt.lost or attempt.is_stopped():
             attempt.saw_stop = True
             raise attempt.stop_error()
-        # A bare `except` has swallowed it. In async code this may be another task, which goes on.
-        if (swallowed := self.suspension) and not attempt.claim.definition.is_async:
-            self.suspend(swallowed.seconds, swallowed.batch_id)
+        # A bare `except` has swallowed it, or this task has outlived its run.
+        if self.suspension and self._leaving:
+            self.leave()
         if attempt.wanted_back:
             self.suspend(0)
 
@@ -125,6 +128,12 @@ class Journal:
         if not self.suspension or seconds < self.suspension.seconds:
             self.suspension = Suspension(seconds, batch_id)
         raise Suspension(seconds, batch_id)
+
+    def leave(self) -> NoReturn:
+        """Raise the shortest suspension so far, and start no more steps."""
+        assert self.suspension
+        self._leaving = True
+        raise Suspension(self.suspension.seconds, self.suspension.batch_id)
 
     @contextmanager
     def inside(self, entry: Entry) -> Iterator[None]:

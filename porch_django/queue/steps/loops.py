@@ -8,10 +8,10 @@ from typing import Any
 from asgiref.sync import sync_to_async
 
 from porch_django.models.step import StepType
-from porch_django.queue.attempts import GiveUp
+from porch_django.queue.attempts import GiveUp, Suspension
 from porch_django.queue.codec import payloads
 from porch_django.queue.steps import journal as journals
-from porch_django.queue.steps import sources
+from porch_django.queue.steps import sources, tasks
 from porch_django.queue.steps.journal import Journal
 from porch_django.queue.steps.sources import Page, Place
 
@@ -46,6 +46,9 @@ class _Loop:
     def before_item(self) -> None:
         pass
 
+    async def abefore_item(self) -> None:
+        pass
+
     def after_item(self, mark: Any) -> bool:
         """Says whether it is time to store."""
         self._place = Place(self._place.passed + 1, mark)
@@ -77,6 +80,12 @@ class _StoredLoop(_Loop):
     def before_item(self) -> None:
         self._report()
         self._journal.checkpoint()
+
+    async def abefore_item(self) -> None:
+        try:
+            self.before_item()
+        except Suspension:
+            await tasks.leave(self._journal)
 
     def after_item(self, mark: Any) -> bool:
         super().after_item(mark)
@@ -116,11 +125,11 @@ def each(name: str, items: object) -> Iterator[Any]:
 
 async def aeach(name: str, items: object) -> AsyncIterator[Any]:
     loop = _loop(name, items)
-    if not await sync_to_async(loop.start)():
+    if not await tasks.beside_others(sync_to_async(loop.start)()):
         return
     while page := await sync_to_async(loop.page)():
         for item, mark in page:
-            loop.before_item()
+            await loop.abefore_item()
             yield item
             if loop.after_item(mark):
                 await sync_to_async(loop.store)()

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
+from itertools import groupby
 from typing import Any, NamedTuple, Protocol
 
 from django.db.models import Manager, Model, QuerySet
@@ -56,10 +57,22 @@ class _Rows:
         return self._after(place).count()
 
     def page(self, place: Place) -> Page:
-        return [(row, self._pk_of(row)) for row in self._after(place)[:_PAGE]]
+        """A join can give one key several rows. They share a page, and only the last moves on."""
+        rows = list(self._after(place)[:_PAGE])
+        if len(rows) == _PAGE:
+            last = self._pk_of(rows[-1])
+            rows = [row for row in rows if self._pk_of(row) != last] or [
+                *self._rows.filter(pk=last)
+            ]
+        page, mark = [], place.mark
+        for pk, group in groupby(rows, self._pk_of):
+            *others, final = group
+            page += [*((row, mark) for row in others), (final, pk)]
+            mark = pk
+        return page
 
     def _after(self, place: Place) -> QuerySet[Any, Any]:
-        return self._rows.filter(pk__gt=place.mark) if place.passed else self._rows
+        return self._rows if place.mark is None else self._rows.filter(pk__gt=place.mark)
 
 
 class _Items:

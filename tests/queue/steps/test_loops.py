@@ -1,5 +1,6 @@
 import pytest
 from django.contrib.auth.models import Permission
+from django.contrib.contenttypes.models import ContentType
 from django.db.models import Count
 
 from porch_django import steps
@@ -55,6 +56,23 @@ def test_it_goes_on_from_the_item_that_failed(items, text_of):
     assert drain_for(hours=1) == 3
     assert seen == [*"abcdde"]
     assert not Job.objects.exists()
+
+
+@pytest.mark.parametrize("page", [2, 5, 500])
+def test_no_row_of_a_join_is_lost_at_a_pages_end_or_in_a_failure(monkeypatch, page):
+    monkeypatch.setattr(sources, "_PAGE", page)
+    joined, seen = ContentType.objects.values_list("pk", "permission__codename"), []
+
+    def handler():
+        for row in steps.each("rows", joined):
+            seen.append(row)
+            if len(seen) in (2, 8):
+                raise OSError
+
+    enqueue(handler)
+    assert drain_for(hours=1) == 3
+    assert set(seen) == set(joined)
+    assert len(seen) <= len(joined) + 2 + 4  # A failure repeats the rows of the key in hand.
 
 
 def test_the_async_form():

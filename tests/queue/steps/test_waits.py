@@ -9,12 +9,19 @@ from porch_django.db import dialects
 from porch_django.jobs import Batch, Concurrency, GiveUp, job, retry
 from porch_django.models import Batch as BatchRow
 from porch_django.models import Job, Step
+from porch_django.queue.attempts import current_attempt
 from porch_django.queue.lifecycle import actions, finish
 from porch_django.testing import drain
 from tests.queue import helpers
 from tests.queue.steps.helpers import drain_for, enqueue, notes, write
 
 pytestmark = pytest.mark.django_db
+
+
+async def task_group(*coroutines):
+    async with asyncio.TaskGroup() as group:
+        for coroutine in coroutines:
+            group.create_task(coroutine)
 
 
 class TestSleep:
@@ -32,6 +39,17 @@ class TestSleep:
         actions.run_now(Job.objects.all())
         assert (drain_for(days=2), notes()) == (1, ["before"])
         assert (drain_for(days=3, minutes=1), notes()) == (1, ["before", "after"])
+
+    def test_until_a_moment_that_has_passed_when_it_wakes(self):
+        left = [timedelta(hours=1), timedelta(seconds=-1)]
+
+        def handler():
+            steps.sleep("until", left.pop(0))
+            steps.sleep("late", -5)
+            write("after")
+
+        enqueue(handler, max_attempts=1)
+        assert (drain_for(hours=2), notes()) == (2, ["after"])
 
     def test_it_frees_a_concurrency_slot(self):
         @job("nap", concurrency=Concurrency(1))
@@ -68,6 +86,29 @@ class TestSleep:
         assert (Job.objects.get().state, notes()) == ("waiting", [])
         drain_for(hours=1)
         assert notes() == ["after"]
+
+    @pytest.mark.parametrize("together", [asyncio.gather, task_group])
+    def test_it_cuts_short_no_call_that_runs_beside_it(self, together):
+        calls = []
+
+        async def outlast_the_sleep():
+            calls.append("began")
+            while not current_attempt.get().journal.suspension:
+                await asyncio.sleep(0)
+            await asyncio.sleep(0.01)
+
+        async def chain():
+            await steps.arun("first", outlast_the_sleep)
+            await steps.arun("second", calls.append, "second")
+
+        async def handler():
+            await together(steps.asleep("nap", 60), chain())
+
+        enqueue(handler, max_attempts=1)
+        drain()
+        assert Step.objects.filter(done=True).count() == 2
+        drain_for(minutes=2)
+        assert (calls, Job.objects.exists()) == (["began", "second"], False)
 
 
 @pytest.fixture
