@@ -14,6 +14,7 @@ class OrderAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
         *("receipt", "shipment", "shipping_problem"),
     ]
     list_select_related = ["product", "receipt", "shipment"]
+    readonly_fields = ["product", "quantity", "total"]  # As the shopper agreed to them.
 
     def has_add_permission(self, request: HttpRequest) -> bool:
         return False  # Only `orders.place` gives an order the job that confirms it.

@@ -12,7 +12,6 @@ from django.utils.crypto import constant_time_compare
 from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_GET, require_POST
 
-from example_project.shop import orders
 from example_project.shop.forms import OrderForm
 from porch_django import flags
 from porch_django.models import Job
@@ -52,10 +51,9 @@ def _body(request: HttpRequest, *keys: str) -> dict[str, Any]:
 @json_route
 @require_POST
 def create_order(request: HttpRequest) -> JsonResponse:
-    form = OrderForm(_body(request, *OrderForm.base_fields))
-    if not form.is_valid():
+    form = OrderForm({"quantity": 1} | _body(request, *OrderForm.base_fields))
+    if not (order := form.place()):
         raise BadRequest(" ".join(f"{name}: {errors[0]}" for name, errors in form.errors.items()))
-    order = orders.place(**form.cleaned_data)
     url = request.build_absolute_uri(order.get_absolute_url())
     answer = {"id": order.pk, "total": order.total, "url": url}
     return JsonResponse(answer, status=201, headers={"Location": url})

@@ -1,18 +1,28 @@
-from typing import Any
+from typing import Any, NamedTuple, cast
 
 from django.core.cache import cache
+from django.core.paginator import Paginator
 from django.db import transaction
 from django.db.models.signals import post_delete, post_save
 from django.dispatch import receiver
 
 from example_project.shop.models import Product
 
-_KEY = "products"
+PER_PAGE = 24
+_KEY = "front-page"
 
 
-def products() -> list[Product]:
-    """For display only. An order reads its price from the database."""
-    return cache.get_or_set(_KEY, _load) or []
+class Page(NamedTuple):
+    products: list[Product]
+    number: int
+    last: int
+
+
+def page(number: str = "1") -> Page:
+    """For display only. An order checks its price against the database."""
+    if number == "1":
+        return cast(Page, cache.get_or_set(_KEY, lambda: _load(number)))
+    return _load(number)
 
 
 def forget() -> None:
@@ -25,5 +35,6 @@ def _changed(**kwargs: Any) -> None:
     transaction.on_commit(forget)
 
 
-def _load() -> list[Product]:
-    return list(Product.objects.filter(listed=True))
+def _load(number: str) -> Page:
+    found = Paginator(Product.objects.filter(listed=True), PER_PAGE).get_page(number)
+    return Page(list(found), found.number, found.paginator.num_pages)

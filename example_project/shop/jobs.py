@@ -2,7 +2,7 @@ import logging
 from datetime import timedelta
 
 from django.db import OperationalError, transaction
-from django.db.models import Count, Sum
+from django.db.models import Count, Min, Sum
 from django.utils import timezone
 
 from example_project.shop import carrier
@@ -16,7 +16,9 @@ logger = logging.getLogger(__name__)
 @job("confirm", atomic=True)
 def confirm(order_id: int) -> None:
     """With atomic=True, the receipt and the jobs that follow it are written exactly once."""
-    order = Order.objects.get(pk=order_id)
+    order = Order.objects.filter(pk=order_id).first()
+    if order is None:
+        return  # It was deleted while this job waited, and no retry would bring it back.
     receipt = Receipt.objects.create(order=order)
     book_shipment.enqueue(order_id=order_id)
     if order.email:
@@ -44,7 +46,9 @@ def book_shipment(order_id: int) -> None:
 
     No transaction covers a call to another service, so this may run twice and is safe to repeat.
     """
-    order = Order.objects.select_related("product").get(pk=order_id)
+    order = Order.objects.select_related("product").filter(pk=order_id).first()
+    if order is None:
+        return
     if order.product.grams is None:
         raise GiveUp(f"{order.product} has no weight. Enter one under Products, then retry.")
     code = carrier.book(idempotency_key=order.reference, grams=order.product.grams * order.quantity)
@@ -54,8 +58,14 @@ def book_shipment(order_id: int) -> None:
 
 @job("nightly_report", cron="15 2 * * *")
 def nightly_report() -> None:
-    yesterday = timezone.localdate() - timedelta(days=1)
-    sales = Order.objects.filter(placed_at__date=yesterday).aggregate(
-        orders=Count("pk"), revenue=Sum("total", default=0)
-    )
-    DailyReport.objects.update_or_create(day=yesterday, defaults=sales)
+    """After downtime a schedule runs once, not once for each night. So this fills every gap."""
+    today = timezone.localdate()
+    reported = set(DailyReport.objects.values_list("day", flat=True))
+    first_order = Order.objects.aggregate(at=Min("placed_at", default=timezone.now()))["at"]
+    opened = min(today - timedelta(days=1), timezone.localdate(first_order), *reported)
+    days = {opened + timedelta(days=n) for n in range((today - opened).days)}
+    for day in sorted(days - reported):
+        sales = Order.objects.filter(placed_at__date=day).aggregate(
+            orders=Count("pk"), revenue=Sum("total", default=0)
+        )
+        DailyReport.objects.get_or_create(day=day, defaults=sales)

@@ -4,6 +4,8 @@ from django.core.validators import MinValueValidator
 from django.db import models
 from django.urls import reverse
 
+_DRAWINGS = {"lantern", "mug", "blanket", "planter", "chimes", "birdhouse"}  # In products.svg.
+
 
 class Product(models.Model):
     slug = models.SlugField(unique=True)
@@ -22,6 +24,10 @@ class Product(models.Model):
 
     def clean(self) -> None:
         self.slug = self.slug.lower()  # Forms then refuse "Mug" beside "mug".
+
+    @property
+    def drawing(self) -> str:
+        return str(self.slug) if self.slug in _DRAWINGS else "parcel"
 
 
 class Order(models.Model):

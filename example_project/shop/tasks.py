@@ -12,7 +12,9 @@ except ImportError:  # Before Django 6.0.
 
 @task(queue_name="mail")
 def email_receipt(order_id: int) -> None:
-    receipt = Receipt.objects.select_related("order__product").get(order_id=order_id)
+    receipt = Receipt.objects.select_related("order__product").filter(order_id=order_id).first()
+    if receipt is None:
+        return  # Its order was deleted.
     order = receipt.order
     send_mail(
         subject=f"Your receipt {receipt}",

@@ -4,6 +4,7 @@ import socket
 from datetime import timedelta
 from decimal import Decimal
 from unittest import mock
+from uuid import uuid4
 
 from django.contrib.auth.models import User
 from django.core import mail
@@ -12,8 +13,9 @@ from django.test import TestCase, override_settings
 from django.utils import timezone
 
 from example_project.shop import carrier, orders
-from example_project.shop.jobs import confirm, nightly_report
+from example_project.shop.jobs import book_shipment, confirm, nightly_report
 from example_project.shop.models import DailyReport, Order, Product, Receipt, Shipment
+from example_project.shop.tasks import email_receipt
 from porch_django import flags
 from porch_django.jobs import GiveUp, retry
 from porch_django.models import Job
@@ -30,10 +32,14 @@ class ShopTestCase(TestCase):
     def setUp(self):
         cache.clear()
 
+    def check_out(self, **changes):
+        form = {"product": "mug", "price-mug": "12.50", "quantity": 1, "token": uuid4()}
+        return self.client.post("/", form | changes)
+
 
 class OrderTests(ShopTestCase):
     def test_an_order_is_confirmed_by_its_job(self):
-        page = self.client.post("/", {"product": "mug", "quantity": 2}).url
+        page = self.check_out(quantity=2).url
         self.assertEqual(enqueued(confirm), [{"order_id": Order.objects.get().pk}])
         self.assertNotContains(self.client.get(page), "Receipt R-")
         drain()
@@ -89,13 +95,21 @@ class OrderTests(ShopTestCase):
             drain(until=timezone.now() + timedelta(days=1), raise_errors=False)
         self.assertEqual(Order.objects.get().shipping_problem, "ConnectionError: No route")
 
-    def test_the_nightly_report_sums_up_yesterday(self):
-        orders.place(self.mug, 2)
-        Order.objects.update(placed_at=timezone.now() - timedelta(days=1))
-        orders.place(self.mug, 1)
+    def test_the_jobs_of_a_deleted_order_end(self):
+        for handler in confirm, book_shipment, email_receipt:
+            handler.enqueue(order_id=404)
+        self.assertEqual(drain(), 3)
+        self.assertFalse(Job.objects.exists())
+
+    def test_the_nightly_report_sums_up_every_day_that_it_missed(self):
+        for days_ago, quantity in (3, 2), (1, 4), (0, 1):
+            order = orders.place(self.mug, quantity)
+            order.placed_at -= timedelta(days=days_ago)
+            order.save()
         nightly_report()
-        report = DailyReport.objects.get()
-        self.assertEqual((report.orders, report.revenue), (1, 25))
+        nightly_report()
+        reports = DailyReport.objects.order_by("day").values_list("orders", "revenue")
+        self.assertEqual(list(reports), [(1, 25), (0, 0), (1, 50)])
 
 
 class StorefrontTests(ShopTestCase):
@@ -121,8 +135,32 @@ class StorefrontTests(ShopTestCase):
             self.assertContains(self.client.get("/"), "Mug")
 
     def test_a_bad_order_says_what_is_wrong(self):
-        response = self.client.post("/", {"product": "mug", "email": "nowhere"})
-        self.assertContains(response, "Enter a valid email address", status_code=400)
+        for changes, reason in [
+            ({"email": "nowhere"}, "Enter a valid email address"),
+            ({"quantity": ""}, "Quantity: This field is required"),
+            ({"product": "hat"}, "not on sale"),
+        ]:
+            with self.subTest(reason):
+                self.assertContains(self.check_out(**changes), reason, status_code=400)
+        self.assertFalse(Order.objects.exists())
+
+    def test_a_price_that_changed_with_no_signal_is_shown_before_it_is_billed(self):
+        self.client.get("/")
+        Product.objects.update(price=19)
+        self.assertContains(self.check_out(), 'name="price-mug" value="19.00"', status_code=400)
+        self.assertFalse(Order.objects.exists())
+
+    def test_one_page_makes_a_second_order_only_for_other_choices(self):
+        token = uuid4()
+        first, again, other = (self.check_out(token=token, quantity=n).url for n in (1, 1, 2))
+        self.assertEqual(first, again)
+        self.assertNotEqual(first, other)
+        self.assertEqual(len(enqueued(confirm)), 2)
+
+    def test_a_long_catalog_comes_in_pages(self):
+        Product.objects.bulk_create(Product(slug=f"p{n}", name="P", price=1) for n in range(25))
+        self.assertContains(self.client.get("/"), 'type="radio"', count=24)
+        self.assertContains(self.client.get("/?page=2"), 'type="radio"', count=2)
 
 
 class AdminTests(ShopTestCase):
@@ -135,6 +173,17 @@ class AdminTests(ShopTestCase):
     def test_a_price_cannot_be_negative(self):
         hat = {"slug": "hat", "name": "Hat", "price": "-5"}
         self.assertContains(self.client.post("/admin/shop/product/add/", hat), "or equal to 0")
+
+    def test_two_slugs_cannot_differ_only_in_case(self):
+        other = {"slug": "Mug", "name": "Other mug", "price": "5"}
+        self.assertContains(self.client.post("/admin/shop/product/add/", other), "already exists")
+
+    def test_an_order_keeps_what_was_agreed(self):
+        order = orders.place(self.mug, 2)
+        changes = {"product": self.mug.pk, "quantity": 5, "total": 25, "email": "new@example.com"}
+        self.client.post(f"/admin/shop/order/{order.pk}/change/", changes)
+        order.refresh_from_db()
+        self.assertEqual((order.quantity, order.total, order.email), (2, 25, "new@example.com"))
 
 
 @override_settings(SHOP_API_TOKEN="token")
@@ -159,7 +208,8 @@ class ApiTests(ShopTestCase):
             ("/orders", "{", "not JSON"),
             ("/orders", "[]", "JSON object"),
             ("/orders", {}, "product: This field is required"),
-            ("/orders", {"product": "hat"}, "Choose one of: mug"),
+            ("/orders", {"product": "hat"}, "These are: mug"),
+            ("/orders", {"product": "mug", "quantity": None}, "quantity: This field is required"),
             ("/orders", {"product": "mug", "quantity": 0}, "quantity:"),
             ("/orders", {"product": "mug", "qty": 2}, "no key 'qty'"),
             ("/flags/banner", {"on": "off"}, "true"),

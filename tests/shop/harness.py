@@ -82,6 +82,17 @@ class Shop:
         assert len({response.headers["X-Worker"] for response in responses}) == count
         return responses
 
+    def ask_until_both_workers_answer(self):
+        """The text of every storefront response until then. For workers with threads."""
+        responses = []
+
+        def ask():
+            responses.append(self.request("/"))
+            return len({response.headers["X-Worker"] for response in responses}) == 2
+
+        wait_for(ask, 60)
+        return [response.text for response in responses]
+
     def order(self, query=""):
         response = self.request(f"/orders{query}", {"product": "mug"})
         assert response.status == 201, response.text

@@ -4,7 +4,7 @@ import pytest
 
 ORDER = """
 from example_project.shop import catalog, orders
-orders.place(catalog.products()[0], 1, "shopper@example.com")
+orders.place(catalog.page().products[0], 1, "shopper@example.com")
 """
 
 

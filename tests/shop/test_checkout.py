@@ -1,0 +1,156 @@
+"""Shoppers and staff at once, in Chromium, against two gunicorn workers."""
+
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from tempfile import TemporaryDirectory
+from urllib.request import Request, urlopen
+
+import pytest
+
+from tests.shop.conftest import shop_in
+
+pytestmark = pytest.mark.browser
+
+
+@pytest.fixture(scope="module")
+def shop(tmp_path_factory, stocked_folder):
+    """Shared, so each test has a product of its own. No runner is left running."""
+    # A RUN_DIR under `tmp_path` would be too long for a socket's name.
+    with (
+        TemporaryDirectory(prefix="porch-test-") as run_dir,
+        shop_in(tmp_path_factory.mktemp("checkout"), TEST_RUN_DIR=run_dir) as shop,
+    ):
+        shutil.copytree(stocked_folder, shop.folder)
+        shop.gunicorn("--threads=4")
+        yield shop
+
+
+@pytest.fixture
+def staff(page):
+    """Another tab of the same browser."""
+    return page.context.new_page()
+
+
+def place_order(page, product=None):
+    if product:
+        page.get_by_text(product, exact=True).click()
+    page.get_by_role("button", name="Place order").click()
+
+
+def totals(shop, slug):
+    product = f"SELECT id FROM shop_product WHERE slug = '{slug}'"
+    return shop.column(f"SELECT total FROM shop_order WHERE product_id = ({product})")
+
+
+def test_nobody_is_billed_a_price_that_they_did_not_see(shop, page, staff):
+    shop.log_in(staff, "/admin/shop/product/2/change/")
+    assert all("$14.00" in text for text in shop.ask_until_both_workers_answer())
+    page.goto(shop.url)
+    staff.get_by_label("Price").fill("19")
+    staff.get_by_role("button", name="Save", exact=True).click()
+    staff.get_by_text("was changed successfully").wait_for()
+    assert all("$19.00" in text for text in shop.ask_until_both_workers_answer())
+
+    place_order(page, "Enamel mug")
+    assert "now costs $19.00" in page.get_by_role("alert").inner_text()
+    assert totals(shop, "mug") == []
+    place_order(page)
+    page.get_by_text("Thank you").wait_for()
+    assert totals(shop, "mug") == [19]
+
+
+def test_a_form_that_is_sent_many_times_at_once_makes_one_order(shop, page):
+    page.goto(shop.url)
+    page.get_by_text("Wool blanket").click()
+    body = page.evaluate("new URLSearchParams(new FormData(document.forms[0])).toString()")
+    cookies = "; ".join(f"{c['name']}={c['value']}" for c in page.context.cookies())
+
+    def send(_):
+        with urlopen(Request(shop.url, body.encode(), {"Cookie": cookies}), timeout=60) as response:
+            return response.url
+
+    with ThreadPoolExecutor(8) as pool:
+        [address] = set(pool.map(send, range(8)))
+    page.get_by_role("button", name="Place order").dblclick()
+    page.wait_for_url(address)
+    assert totals(shop, "blanket") == [89]
+
+    page.get_by_text("Back to the shop").click()
+    place_order(page, "Wool blanket")
+    page.get_by_text("Thank you").wait_for()
+    assert totals(shop, "blanket") == [89, 89]
+
+
+def test_an_empty_quantity_gets_a_message(shop, page):
+    page.goto(shop.url)
+    page.get_by_label("Quantity").fill("")
+    assert page.get_by_label("Quantity").evaluate("input => input.validity.valueMissing")
+    page.evaluate("document.forms[0].noValidate = true")
+    place_order(page, "Clay planter")
+    assert page.get_by_role("alert").inner_text() == "Quantity: This field is required."
+    assert page.get_by_label("Quantity").input_value() == ""
+    assert shop.request("/orders", {"product": "planter", "quantity": None}).status == 400
+    assert totals(shop, "planter") == []
+
+
+def test_the_page_of_a_deleted_order_says_so_and_its_job_ends(shop, page, staff):
+    shop.log_in(staff, "/admin/")
+    page.goto(shop.url)
+    place_order(page, "Brass chimes")
+    page.get_by_text("Waiting for a runner").wait_for()
+    [order] = shop.column("SELECT max(id) FROM shop_order")
+    staff.goto(f"{shop.url}/admin/shop/order/{order}/delete/")
+    staff.get_by_role("button", name="Yes").click()
+    page.get_by_text("There is no such order").wait_for()
+    shop.run("runjobs", "--once")
+    assert shop.column("SELECT id FROM wf_jobs WHERE kind = 'confirm'") == []
+
+
+def test_a_product_with_no_weight_or_picture_is_shown_truthfully(shop, page):
+    shop.log_in(page, "/admin/shop/product/add/")
+    for label, text in {"Slug:": "Hat", "Name:": "Straw hat", "Price:": "20"}.items():
+        page.get_by_label(label).fill(text)
+    page.get_by_role("button", name="Save", exact=True).click()
+    page.get_by_text("was added successfully").wait_for()
+    page.goto(shop.url)
+    place_order(page, "Straw hat")
+    page.get_by_text("Thank you").wait_for()
+    page.wait_for_function("document.querySelector('.picture use').getBBox().width > 0")
+    assert page.evaluate("document.getAnimations().length") == 1
+
+    runner = shop.manage("runjobs")
+    page.get_by_text("Shipment delayed").wait_for()
+    runner.stop()
+    assert page.evaluate("document.getAnimations().length") == 0
+
+
+@pytest.mark.parametrize("width", [1280, 375])
+def test_the_checkout_bar_stays_still_and_names_the_product_and_total(shop, page, width):
+    page.set_viewport_size({"width": width, "height": 600})
+    page.goto(shop.url)
+    page.get_by_label("Quantity").fill("3")
+    page.get_by_label("Email").focus()
+    page.evaluate("scrollTo(0, 0)")
+    page.keyboard.type("me@example.com")
+    assert page.evaluate("scrollY") == 0
+    assert page.get_by_role("status").inner_text() == "3 × Storm lantern: $114.00"  # noqa: RUF001
+
+    page.get_by_role("radio").first.focus()
+    for _ in range(5):
+        page.keyboard.press("ArrowDown")
+        radio, bar = (page.locator(each).bounding_box() for each in (":focus", ".checkout"))
+        assert 0 <= radio["y"] < bar["y"] - radio["height"]
+    assert page.get_by_role("status").inner_text().endswith("Cedar birdhouse: $93.00")
+
+
+def test_errors_are_shop_pages_with_a_way_back(shop, page, staff):
+    page.goto(shop.url)
+    shop.log_in(staff, "/admin/")
+    place_order(page, "Cedar birdhouse")
+    page.get_by_text("Nothing was ordered").wait_for()
+    assert totals(shop, "birdhouse") == []
+
+    for path in (f"/orders/{'0' * 8}-0000-0000-0000-{'0' * 12}/", "/orders/7/"):
+        assert page.goto(shop.url + path).status == 404
+        page.get_by_text("Back to the shop").click()
+        page.get_by_role("button", name="Place order").wait_for()
