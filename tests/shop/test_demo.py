@@ -14,6 +14,17 @@ from tests.waiting import wait_for
 
 pytestmark = pytest.mark.slow
 
+STALE_PICK = """
+from unittest import mock
+from example_project.demo import traffic
+from example_project.shop import catalog, models
+stale = catalog.page()
+models.Product.objects.all().delete()
+with mock.patch.object(catalog, "page", return_value=stale):
+    traffic.shop(1)
+print("Orders:", models.Order.objects.count())
+"""
+
 
 def members(demo):
     """The live processes of the demo's group, with their command lines."""
@@ -72,12 +83,21 @@ def test_the_demo_stops_if_its_runner_dies(shop):
     assert members(demo) == {}
 
 
-def test_traffic_brings_orders_a_flaky_job_and_a_stuck_one(shop):
+def test_traffic_brings_what_the_tour_names(shop):
     demo = shop.demo("--traffic")
     wait_for(lambda: len(shop.receipts()) > 2)
     demo.wait_for_log("hung up")
     [errors] = wait_for(lambda: shop.column("SELECT errors FROM wf_jobs WHERE state = 'failed'"))
     assert "Porch swing has no weight" in errors
+    wait_for(lambda: shop.column("SELECT id FROM shop_order WHERE shipping_problem != ''"))
+    wait_for(lambda: shop.column("SELECT id FROM imports_productimport WHERE finished_at"))
+    assert shop.column("SELECT number FROM imports_row WHERE reason != '' ORDER BY 1") == [7, 8]
+    wait_for(lambda: "wait for the van" in shop.column("SELECT name FROM wf_steps"))
+    assert "restock:mug" in shop.column("SELECT name FROM wf_schedules")
+
+
+def test_traffic_goes_on_when_it_picks_a_product_that_was_just_deleted(shop):
+    assert "Orders: 0" in shop.run("shell", "-c", STALE_PICK)
 
 
 def test_a_port_in_use_gets_one_line(new_shop):

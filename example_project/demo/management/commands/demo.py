@@ -26,6 +26,15 @@ _WELCOME = """
 
   Ctrl-C stops everything.{hint}
 """
+_TOUR = """
+
+  In the admin:
+    Jobs             One failed for want of a weight. Give "Porch swing" one, and retry it.
+                     A "restock" job has steps: it sleeps for a minute, then waits for a batch.
+    Batches          That batch as it moves, and a product import.
+    Schedules        One from the code, and two that were set at run time.
+    Flags            "staff-picks" is on for half of the visitors. Try a few private windows.
+    Product imports  A supplier's price list, with the rows that were refused and why."""
 
 
 class Command(BaseCommand):
@@ -35,7 +44,7 @@ class Command(BaseCommand):
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("--port", type=int, default=8000, help="Default: 8000. 0 takes any.")
         parser.add_argument(
-            "--traffic", action="store_true", help="Make orders, flaky jobs and a stuck one."
+            "--traffic", action="store_true", help="Give the admin something to show."
         )
 
     def handle(self, *args: str, **options: Any) -> None:
@@ -72,12 +81,14 @@ class Command(BaseCommand):
             raise CommandError(f"The database doesn't answer: {error}") from None
         seed.stock_shelves()
         if busy:
-            traffic.make_stuck_job()
+            traffic.start()
+        else:
+            traffic.stop()
         return _WELCOME.format(
             url=f"http://127.0.0.1:{port}",
             user=seed.ADMIN,
             password=seed.admin_password() or "(the password that you set)",
             token=settings.SHOP_API_TOKEN,  # type: ignore[misc, unused-ignore]
             data=DATA_DIR,
-            hint="" if busy else " Add --traffic for orders, flaky jobs and a stuck one.",
+            hint=_TOUR if busy else " Add --traffic to give the admin something to show.",
         )
