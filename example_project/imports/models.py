@@ -27,7 +27,9 @@ class Row(models.Model):
     reason = models.TextField(blank=True)
 
     class Meta:
-        constraints = [models.UniqueConstraint(fields=["upload", "number"], name="imports_row")]
+        constraints = [
+            models.UniqueConstraint(fields=["upload", "number"], name="imports_row_once")
+        ]
 
     def __str__(self) -> str:
         return f"Row {self.number}"

@@ -61,7 +61,7 @@ def nightly_report() -> None:
     """After downtime a schedule runs once, not once for each night. So this fills every gap."""
     today = timezone.localdate()
     reported = set(DailyReport.objects.values_list("day", flat=True))
-    first_order = Order.objects.aggregate(at=Min("placed_at", default=timezone.now()))["at"]
+    first_order = Order.objects.aggregate(at=Min("placed_at"))["at"] or timezone.now()
     opened = min(today - timedelta(days=1), timezone.localdate(first_order), *reported)
     days = {opened + timedelta(days=n) for n in range((today - opened).days)}
     for day in sorted(days - reported):

@@ -55,7 +55,7 @@ def test_the_demo_serves_a_fresh_clone_and_ctrl_c_stops_everything(new_shop):
     secrets = shop.login, shop.token
     again = shop.demo()
     assert (shop.login, shop.token) == secrets
-    assert shop.request("/").text.count("Enamel mug") == 1
+    assert shop.request("/").text.count(">Enamel mug<") == 1
     assert again.stop() == 0
     assert members(again) == {}
 

@@ -58,7 +58,7 @@ class Migration(migrations.Migration):
             ],
             options={
                 "constraints": [
-                    models.UniqueConstraint(fields=("upload", "number"), name="imports_row")
+                    models.UniqueConstraint(fields=("upload", "number"), name="imports_row_once")
                 ],
             },
         ),
