@@ -64,21 +64,25 @@ def _fire_due(db: Dialect, now: int) -> int:
     earliest = ticking.values_list("next_at", flat=True).first
     next_at, moved = earliest(), False
     if next_at is not None and next_at <= now:
-        due = ticking.filter(next_at__lte=now)
-        try:
-            moved = _advance(db, due, now)
-        except Exception as error:
-            if db.is_busy(error):
-                raise
-            suspects = due.values_list("pk", "name")[:_TICKS_PER_POLL]
-            for pk, name in list(suspects):  # So that one bad schedule stops no other.
-                moved |= _advance_alone(db, due.filter(pk=pk), name, now)
+        moved = _advance_despite_faults(db, ticking.filter(next_at__lte=now), now)
         next_at = earliest()
     if next_at is None:
         return _NEVER
     if next_at > now:
         return int(next_at)
     return now + (1 if moved else _CONTENDED_MS)  # Others may have the rows locked.
+
+
+def _advance_despite_faults(db: Dialect, due: QuerySet[Schedule], now: int) -> bool:
+    """Together if they can be, and otherwise one by one: a bad schedule must stop no other."""
+    try:
+        return _advance(db, due, now)
+    except Exception as error:
+        if db.is_busy(error):
+            raise
+    suspects = list(due.values_list("pk", "name")[:_TICKS_PER_POLL])
+    moves = [_advance_alone(db, due.filter(pk=pk), name, now) for pk, name in suspects]
+    return any(moves)
 
 
 def _advance(db: Dialect, due: QuerySet[Schedule], now: int) -> bool:
