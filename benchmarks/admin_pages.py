@@ -32,6 +32,7 @@ RUNNERS = 8
 RUNNING = 400
 SEED_ROWS = 1000
 MINUTE = 60_000
+BATCH = "b" * 32  # Every job but the running ones is a member.
 
 PAGES = {
     "overview": "overview/",
@@ -58,6 +59,10 @@ PAGES = {
     "search, none match": "job/?q=nothing",
     "search among failed": "job/?q=refused&state=failed",
     "one job": "job/500/change/",
+    "batches": "batch/",
+    "one batch": f"batch/{BATCH}/change/",
+    "its members": f"job/?batch={BATCH}",
+    "its failed members": f"job/?batch={BATCH}&state=failed",
     "schedules": "schedule/",
     "results": "keptresult/",
 }
@@ -127,6 +132,7 @@ def seed_job(n: int, now: int) -> dict[str, Any]:
         "queue": QUEUES[n % len(QUEUES)],
         "payload": json.dumps({"order_id": n, "email": f"customer{n}@example.com"}),
         "due_at": now - n * 600,
+        "batch_id": BATCH,
     }
     if share < 4:
         return row
@@ -140,7 +146,7 @@ def seed_job(n: int, now: int) -> dict[str, Any]:
 def fill(rows: int) -> None:
     now = int(time.time() * 1000)
     create("Job", [seed_job(n, now) for n in range(SEED_ROWS)])
-    copied = "kind, queue, payload, state, attempts, errors, limit_id, due_at"
+    copied = "kind, queue, payload, state, attempts, errors, limit_id, due_at, batch_id"
     with connection.cursor() as cursor:
         count = SEED_ROWS
         while (more := min(count, rows - RUNNING - count)) > 0:
@@ -161,6 +167,10 @@ def fill(rows: int) -> None:
         "Heartbeat",
         [{**runner, "id": n + 1, "pid": n, "beat_at": now if n else 0} for n in range(RUNNERS)],
     )
+    create("Batch", [{"id": BATCH, "name": "import"}])
+    create("BatchCount", [{"batch_id": BATCH, "added": count}])
+    ended = {"name": "import", "state": "succeeded"}
+    create("Batch", [{"id": f"{n:032}", **ended, "created_at": n} for n in range(rows // 100)])
     create("Pause", [{"queue": QUEUES[-1]}])
     counts = {"succeeded": 50, "failed": 1, "total_seconds": 5, "longest_seconds": 1}
     minutes = [(now // MINUTE - n) * MINUTE for n in range(25 * 60)]

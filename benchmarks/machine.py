@@ -14,7 +14,7 @@ def describe() -> dict[str, str]:
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     cores = len(os.sched_getaffinity(0))
     memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / 2**30
-    packages = ("Django", "psycopg", *PEERS, "django-waffle", "redis")
+    packages = ("Django", "psycopg", *PEERS, "dbos", "django-waffle", "redis")
     project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())["project"]
     return {
         "Hardware": f"{model[1] if model else platform.machine()}, {cores} cores, {memory:.0f} GB",

@@ -7,7 +7,7 @@ from typing import Protocol, cast
 NAME = os.environ.get("BENCH_SYSTEM", "")
 QUEUES = (
     *("porch", "porch-celery", "celery", "huey"),
-    *("django-q2", "django-tasks-db", "procrastinate", "pgqueuer"),
+    *("django-q2", "django-tasks-db", "procrastinate", "pgqueuer", "dbos"),
 )
 
 
@@ -29,6 +29,20 @@ class KeepsResults(Queue, Protocol):
 
     def results(self) -> int:
         """How many are stored."""
+
+
+class Joins(Queue, Protocol):
+    def join(self, count: int) -> object:
+        """Enqueue no-op jobs numbered from 0, and have number `count` follow them all."""
+
+
+class HasSteps(Protocol):
+    def worker(self, kind: str) -> list[str]: ...
+
+    def fill_with_steps(self, count: int, steps: int) -> None:
+        """Enqueue jobs of no-op steps, which are numbered from 0 across them all."""
+
+    def pending(self) -> bool: ...
 
 
 def current() -> Queue:

@@ -2,7 +2,7 @@
 
 import os
 
-from celery import Celery  # type: ignore[import-untyped]
+from celery import Celery, chord  # type: ignore[import-untyped]
 from redis import Redis
 
 from benchmarks.project import work
@@ -38,6 +38,11 @@ def enqueue(kind: str, n: int) -> None:
 def fill(kind: str, count: int) -> None:
     for n in range(count):
         enqueue(kind, n)
+
+
+def join(count: int) -> None:
+    # A chord counts its members by their results.
+    chord(_TASKS["kept"].s(n) for n in range(count))(_TASKS["noop"].si(count))
 
 
 def pending() -> bool:
