@@ -18,7 +18,7 @@ PEERS = {
 }
 NOTIFY_PEERS = ("huey", "procrastinate", "pgqueuer")
 SYSTEMS = (
-    *("porch", "porch-celery", "floor", *PEERS),
+    *("porch", "porch-celery", "floor", *PEERS, "dbos"),
     *("django-waffle", "locmemcache", "rediscache", "databasecache"),
 )
 
@@ -71,6 +71,14 @@ def _web(label: str, kind: str, rate: float) -> Case:
     arguments = {"kind": kind}
     function = "producers.web_writes"
     return Case(label, "porch", function, arguments, rate=rate, seconds=8, databases=("SQLite",))
+
+
+def _steps(each: int) -> Measure:
+    cases = [
+        Case(name, name, "workflows.drain_steps", {"each": each}, rate=rate, databases=databases)
+        for name, rate, databases in (("porch", 2000, DATABASES), ("dbos", 400, ("PostgreSQL",)))
+    ]
+    return Measure(f"No-op steps, {each} to a job", cases)
 
 
 def _paired(system: str, function: str, peer: str) -> list[Case]:
@@ -135,6 +143,27 @@ MEASURES = {
             for name, databases in (("porch", DATABASES), ("pgqueuer", ("PostgreSQL",)))
         ],
     ),
+    "join": Measure(
+        "4,000 no-op members, from their creation to their callback",
+        [Case(name, name, "workflows.join", sizes={"size": 4000}) for name in ("porch", "celery")],
+    ),
+    "members": Measure(
+        "Drain of a batch",
+        [
+            Case("members", "porch", "workflows.drain_members", rate=25_000),
+            _drain("noop", 25_000, "plain"),
+        ],
+    ),
+    "large-batch": Measure(
+        "Creating a batch, and reading its status",
+        [
+            Case(label, "porch", "workflows.large_batch", sizes={"size": size})
+            for label, size in (("100,000 members", 100_000), ("a million members", 1_000_000))
+        ],
+        rounds=1,
+    ),
+    "steps": _steps(10),
+    "many-steps": _steps(500),
     "wake": Measure(
         "Enqueue to handler start in another process",
         [_wake("porch", DATABASES), *(_wake(peer, ("PostgreSQL",)) for peer in NOTIFY_PEERS)],

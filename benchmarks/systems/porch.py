@@ -7,8 +7,9 @@ from typing import Any
 from django.db.models import Max
 
 from benchmarks.project import ledger, work
-from porch_django.jobs import Concurrency, job
+from porch_django.jobs import Batch, Concurrency, job
 from porch_django.models import Job
+from porch_django.steps import run as run_step
 
 SLEEP_SECONDS = 0.05
 STUCK_KEY = "stuck"
@@ -48,6 +49,21 @@ def enqueue(kind: str, n: int) -> None:
 
 def fill(kind: str, count: int) -> None:
     HANDLERS[kind].enqueue_many({"n": n} for n in range(count))
+
+
+def join(count: int) -> Batch:
+    prepare = HANDLERS["noop"].prepare
+    return Batch.create("join", map(prepare, range(count)), on_success=prepare(count))
+
+
+@job("stepped")
+def stepped(first: int, count: int) -> None:
+    for n in range(first, first + count):
+        run_step(str(n), work.noop, n)
+
+
+def fill_with_steps(count: int, steps: int) -> None:
+    stepped.enqueue_many({"first": n * steps, "count": steps} for n in range(count))
 
 
 def last_id() -> int:
