@@ -1,9 +1,11 @@
+import re
 import uuid
 from datetime import timedelta
 
 import pytest
 from asgiref.sync import async_to_sync
-from django.db import transaction
+from django.db import connection, transaction
+from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from porch_django import jobs, models
@@ -271,3 +273,24 @@ def test_folding_counts_changes_no_figure(app):
     counts.fold(db, batch.id)
     assert models.BatchCount.objects.count() == 1
     assert batch.status() == BatchStatus("running", 51, 50, 0, 0, 1)
+
+
+def test_members_are_written_as_their_generator_goes_and_it_may_query(app):
+    total, unwritten = 12_000, []
+
+    def parts():
+        for n in range(total):
+            if n % 2000 == 0:
+                unwritten.append(n - Job.objects.count())
+            yield app.part.prepare(n)
+
+    assert app.create(parts()).status().pending == total
+    assert max(unwritten) <= 5000
+
+
+def test_a_plain_job_makes_no_query_about_batches_or_steps(app):
+    app.part.enqueue(0)
+    with CaptureQueriesContext(connection) as queries:
+        assert drain() == 1
+    assert queries
+    assert not [query for query in queries if re.search("wf_batch|wf_steps", query["sql"])]

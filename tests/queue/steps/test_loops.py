@@ -1,3 +1,5 @@
+import weakref
+
 import pytest
 from django.contrib.auth.models import Permission
 from django.contrib.contenttypes.models import ContentType
@@ -73,6 +75,21 @@ def test_no_row_of_a_join_is_lost_at_a_pages_end_or_in_a_failure(monkeypatch, pa
     assert drain_for(hours=1) == 3
     assert set(seen) == set(joined)
     assert len(seen) <= len(joined) + 2 + 4  # A failure repeats the rows of the key in hand.
+
+
+def test_it_holds_no_more_than_a_page_of_rows():
+    Note.objects.bulk_create(Note(text="more") for _ in range(20))
+    rows, alive = [], []
+
+    def handler():
+        for row in steps.each("rows", ROWS):
+            rows.append(weakref.ref(row))
+            alive.append(sum(ref() is not None for ref in rows))
+
+    enqueue(handler)
+    drain()
+    assert len(alive) == 25
+    assert max(alive) <= sources._PAGE
 
 
 def test_the_async_form():
