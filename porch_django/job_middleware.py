@@ -1,4 +1,4 @@
-"""Middleware for `PORCH["JOB_MIDDLEWARE"]`. See docs/middleware.md."""
+"""Middleware for `PORCH["JOB_MIDDLEWARE"]`. See docs/how-to/carry-context.md."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager

@@ -1,4 +1,4 @@
-"""Durable jobs. See docs/jobs.md."""
+"""Durable jobs. See docs/reference/jobs.md."""
 
 from porch_django.queue.attempts import CurrentJob, GiveUp, RetryAfter, Snooze, current
 from porch_django.queue.batches.handle import Batch

@@ -150,7 +150,7 @@ def test_a_scrape_from_a_thread_or_a_loop_leaves_no_connection(transactional_db)
 @pytest.mark.posix
 @pytest.mark.parametrize("multiprocess", [False, True])
 def test_the_manuals_recipe_under_two_gunicorn_workers(site, multiprocess):  # noqa: F811
-    manual = (ROOT / "docs/prometheus.md").read_text()
+    manual = (ROOT / "docs/how-to/collect-metrics.md").read_text()
     (site.folder / "recipe.py").write_text(re.search(r"```python\n(.*?)```", manual, re.S)[1])
     env = {
         "DJANGO_SETTINGS_MODULE": "tests.integrations.metrics_settings",
