@@ -55,7 +55,8 @@ ADVICE = {name: advice for names, advice in _ADVICE.items() for name in names.sp
 
 def message(what: str, name: str, known: Iterable[str] = ()) -> str:
     choices = ", ".join(sorted(known))
-    advice = ADVICE.get(name) or (f"Use {choices}" if choices else "See porch's docs/celery.md")
+    otherwise = f"Use {choices}" if choices else "See porch's docs/reference/celery.md"
+    advice = ADVICE.get(name) or otherwise
     return f"porch_django.celery has no {what} {name!r}. {advice}."
 
 
