@@ -21,7 +21,7 @@ _SQLITE_OPTIONS = (
 )
 _JOB_TABLES = (
     *("Job", "Batch", "BatchCount", "Heartbeat", "KeptResult", "Step"),
-    *("Limit", "Pause", "Rollup", "RunTotal", "Schedule"),
+    *("Limit", "Pause", "Resumption", "Rollup", "RunTotal", "Schedule"),
 )
 _SERVER_SECONDS = 5
 

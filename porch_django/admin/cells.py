@@ -15,6 +15,7 @@ from porch_django.queue.masking import Masked
 from porch_django.support import clock
 
 VALUE_CHARS = 10_000
+WHOLE_CHARS = 10**9
 _ARGUMENTS_SHOWN = 200
 _LAST_TIMESTAMP = 253_370_764_800_000  # The year 9999, where datetime ends.
 
@@ -64,15 +65,18 @@ class Arguments:
     named: list[tuple[str, str]]
     raw: str = ""
     problem: str = ""
+    cut: bool = False
 
     @classmethod
-    def of(cls, job: Masked) -> "Arguments":
-        if job.unreadable is not None:
-            raw = wording.shortened(job.unreadable, VALUE_CHARS)
-            return cls([], raw, wording.shortened(job.problem, 300))
-        if len(job.arguments) > _ARGUMENTS_SHOWN:
-            return cls([], wording.shortened(wording.value(dict(job.arguments)), VALUE_CHARS))
-        return cls([(_label(name), shown(its)) for name, its in job.arguments])
+    def of(cls, job: Masked, *, whole: bool) -> "Arguments":
+        most = WHOLE_CHARS if whole else VALUE_CHARS
+        if job.unreadable is not None or len(job.arguments) > _ARGUMENTS_SHOWN:
+            raw = wording.value(dict(job.arguments)) if job.arguments else job.unreadable or ""
+            problem = wording.shortened(job.problem, 300)
+            return cls([], wording.shortened(raw, most), problem, len(raw) > most)
+        texts = [(_label(name), wording.value(its, indent=2)) for name, its in job.arguments]
+        named = [(name, wording.shortened(text, most)) for name, text in texts]
+        return cls(named, cut=any(len(text) > most for _name, text in texts))
 
 
 def meta(job: Masked, stored: str | None) -> list[tuple[str, str]]:
@@ -84,10 +88,6 @@ def meta(job: Masked, stored: str | None) -> list[tuple[str, str]]:
 
 def _label(name: str | int) -> str:
     return f"args[{name}]" if isinstance(name, int) else wording.shortened(name, 200)
-
-
-def shown(value: object) -> str:
-    return wording.shortened(wording.value(value, indent=2), VALUE_CHARS)
 
 
 def attempts(recorded: list[failures.Failure], now: int) -> list[dict[str, object]]:

@@ -11,7 +11,7 @@ from django.utils.translation import gettext_lazy as _
 
 from porch_django.admin import base, cells
 from porch_django.models import Schedule, State
-from porch_django.monitoring import schedule_list, wording
+from porch_django.monitoring import previews, schedule_list, wording
 from porch_django.monitoring.diagnosis import Diagnosis
 from porch_django.monitoring.schedules import is_unknown_unstored
 from porch_django.queue.masking import Masked
@@ -55,7 +55,7 @@ class ScheduleAdmin(base.SinglePageAdmin):
             "stored": schedule,
             "name": wording.name_of(schedule.name),
             "kind": schedule.kind != schedule.name and wording.name_of(schedule.kind),
-            "arguments": cells.code(wording.call(job)),
+            "arguments": cells.code(previews.call(schedule.kind, payload)),
             "tenant": schedule_list.tenant(schedule.meta),
             "every": schedule.every_ms and _interval(schedule.every_ms),
             "current": in_code or head is not None,

@@ -4,7 +4,7 @@ from porch_django.models.flag import Flag
 from porch_django.models.flag_change import FlagChange
 from porch_django.models.job import Job, State
 from porch_django.models.limit import Limit
-from porch_django.models.pause import Pause
+from porch_django.models.pause import Pause, Resumption
 from porch_django.models.result import KeptResult
 from porch_django.models.rollup import Rollup, RunTotal
 from porch_django.models.runner import Heartbeat
@@ -23,6 +23,7 @@ __all__ = [
     "KeptResult",
     "Limit",
     "Pause",
+    "Resumption",
     "Rollup",
     "RunTotal",
     "Schedule",

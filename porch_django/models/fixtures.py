@@ -21,7 +21,7 @@ from porch_django.models.batch import Batch, BatchCount
 from porch_django.models.flag_change import FlagChange
 from porch_django.models.job import Job
 from porch_django.models.limit import Limit
-from porch_django.models.pause import Pause
+from porch_django.models.pause import Pause, Resumption
 from porch_django.models.result import KeptResult
 from porch_django.models.rollup import Rollup, RunTotal
 from porch_django.models.runner import Heartbeat
@@ -37,6 +37,7 @@ _UNIQUE_KEYS: dict[type[Model], Fields] = {
     KeptResult: ("result_id",),
     Limit: ("id",),
     Pause: ("queue",),
+    Resumption: ("queue",),
     Rollup: ("minute", "kind"),
     RunTotal: ("kind",),
     Schedule: ("scope", "name"),

@@ -18,3 +18,17 @@ class Pause(models.Model):
 
     def __str__(self) -> str:
         return str(self.queue)
+
+
+class Resumption(models.Model):
+    """When a queue was last resumed. Until then, no runner is to blame for its jobs' wait."""
+
+    queue = NameField(max_length=190, unique=True)  # In lower case.
+    resumed_at = models.BigIntegerField()
+
+    class Meta:
+        db_table = "wf_resumptions"
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return str(self.queue)

@@ -33,7 +33,10 @@ class QueueCounts:
     name: str
     paused: bool
     jobs: Counter[str] = field(default_factory=Counter)  # In each of `STAGES`.
-    longest_wait_ms: int | None = None
+    longest_wait_ms: int | None = None  # Of a job that is due or held.
+
+    def note_wait(self, ms: int) -> None:
+        self.longest_wait_ms = max(self.longest_wait_ms or 0, ms)
 
 
 @dataclass(slots=True)
@@ -107,7 +110,7 @@ def _count_due(found: Overview) -> None:
         ):
             queue = found.queue(name)
             queue.jobs["due"] += count
-            queue.longest_wait_ms = max(queue.longest_wait_ms or 0, diagnosis.now - first)
+            queue.note_wait(diagnosis.now - first)
             if queue.paused:
                 continue
             if diagnosis.serves(name, kind):
@@ -118,9 +121,11 @@ def _count_due(found: Overview) -> None:
 
 def _count_held(found: Overview) -> None:
     jobs = all_jobs().filter(found.diagnosis.stages()["held"])
-    for name, kind, count in _grouped(jobs, "queue", "kind"):
+    since = Min(Greatest("due_at", "not_before"))
+    for name, kind, count, first in _grouped(jobs, "queue", "kind", first=since):
         queue = found.queue(name)
         queue.jobs["held"] += count
+        queue.note_wait(found.diagnosis.now - first)
         if not (queue.paused or found.diagnosis.serves(name, kind)):
             found.stuck[Status.UNSERVED][queue.name, kind] += count
 

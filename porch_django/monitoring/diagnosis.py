@@ -11,7 +11,7 @@ from django.db.models.functions import Coalesce
 from porch_django import conf
 from porch_django.db import dialects
 from porch_django.db.expressions import any_case
-from porch_django.models import Heartbeat, Job, Pause, State
+from porch_django.models import Heartbeat, Job, Pause, Resumption, State
 from porch_django.support import clock, stand_in_beats
 
 
@@ -57,11 +57,18 @@ def in_queues(queues: Collection[str]) -> Q:
 class Diagnosis:
     """The runners and pauses of one moment, and what they mean for any job."""
 
-    def __init__(self, now: int, runners: Iterable[Heartbeat], paused: Iterable[str]) -> None:
+    def __init__(
+        self,
+        now: int,
+        runners: Iterable[Heartbeat],
+        paused: Iterable[str],
+        resumed_at: Iterable[tuple[str, int]] = (),
+    ) -> None:
         self.now = now
         self.runners = list(runners)
         self.paused = frozenset(paused)
         self.stuck_after_ms = clock.to_ms(conf.get().stuck_after)
+        self.catching_up = {queue for queue, at in resumed_at if now - at <= self.stuck_after_ms}
         self.live = [runner for runner in self.runners if now - runner.beat_at <= runner.lease_ms]
         self.stalled = [runner for runner in self.live if runner.stall]
         # By queue, with None for every queue. A stopping runner keeps its claims and takes no more.
@@ -78,7 +85,9 @@ class Diagnosis:
             age = stand_in_beats.age_ms(db.alias, runner.pk)
             if age is not None and now - runner.beat_at > runner.lease_ms >= age:
                 runner.beat_at = now - age
-        return cls(now, runners, Pause.objects.using(db.alias).values_list("queue", flat=True))
+        paused = Pause.objects.using(db.alias).values_list("queue", flat=True)
+        resumed = Resumption.objects.using(db.alias).values_list("queue", "resumed_at")
+        return cls(now, runners, paused, resumed)
 
     def health_of(self, runner: Heartbeat) -> Literal["live", "stopping", "stalled", "gone"]:
         if runner not in self.live:
@@ -98,9 +107,9 @@ class Diagnosis:
         return served
 
     def is_late(self) -> Q:
-        """Of a due job: it has been due for longer than STUCK_AFTER."""
+        """Of a due job: it has been due, and its queue running, for longer than STUCK_AFTER."""
         cutoff = self.now - self.stuck_after_ms
-        return Q(not_before__lt=cutoff, due_at__lt=cutoff)
+        return Q(not_before__lt=cutoff, due_at__lt=cutoff) & ~in_queues(self.catching_up)
 
     def timeout(self) -> Coalesce:
         """A running job's own timeout, or its handler's as its runner has it, or NULL for none."""

@@ -1,6 +1,8 @@
 """One job's status in plain words: why it stands there, and what a person can do."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 from django.db.models import BigIntegerField, F, OuterRef, QuerySet, Subquery, Value
@@ -12,8 +14,10 @@ from django.utils.translation import gettext_lazy, ngettext
 from porch_django.db import dialects
 from porch_django.db.expressions import Undecoded
 from porch_django.models import Job, KeptResult, Limit, State
-from porch_django.monitoring import wording
+from porch_django.monitoring import previews, wording
 from porch_django.monitoring.diagnosis import STUCK, Diagnosis, Status
+from porch_django.monitoring.previews import HEAD_CHARS
+from porch_django.monitoring.steps import Wait
 from porch_django.queue import failures
 from porch_django.queue.claims import SUSPECT_AFTER_CRASHES
 from porch_django.queue.masking import Masked
@@ -21,7 +25,7 @@ from porch_django.queue.masking import Masked
 if TYPE_CHECKING:
     from django_stubs_ext import StrOrPromise
 
-HEAD_CHARS = 2000  # Of a payload, in a list.
+_NO_ATTEMPT = (failures.Cancelled, failures.Crashed)
 
 LABELS: dict[Status, "StrOrPromise"] = {
     Status.UNSERVED: gettext_lazy("No runner"),
@@ -62,6 +66,16 @@ ADVICE: dict[Status, "StrOrPromise"] = {
 }
 
 
+def advice(cause: Status, diagnosis: Diagnosis) -> str:
+    """More threads are the answer to a wait only if the runners are well, and have had time."""
+    if cause is Status.OVERDUE and diagnosis.stalled:
+        return _("A runner is stalled. See to that first.")
+    started = (diagnosis.now - runner.started_at for runner in diagnosis.live)
+    if cause is Status.OVERDUE and all(age < diagnosis.stuck_after_ms for age in started):
+        return _("The runners have only just started. If they don't catch up, add more.")
+    return str(ADVICE[cause])
+
+
 def examined(
     jobs: QuerySet[Job], diagnosis: Diagnosis, payload_chars: int = HEAD_CHARS
 ) -> QuerySet[Job]:
@@ -72,12 +86,14 @@ def examined(
         allowed_ms=diagnosis.timeout(),
         limit_rule=Subquery(Limit.objects.filter(pk=OuterRef("limit_id")).values("rule")),
         payload_head=Undecoded(Left("payload", payload_chars)),
+        overdue_advice=Value(advice(Status.OVERDUE, diagnosis)),
+        **Wait.annotations(diagnosis.now),
     )
 
 
 def masked_in_full(row: Job | KeptResult, head: str) -> Masked | None:
     """Masking a row's error needs its whole payload, not just `head`. None if the row is gone."""
-    if len(head) < HEAD_CHARS:
+    if len(head) != HEAD_CHARS:
         return Masked(row.kind, head)
     rows = type(row).objects.using(dialects.alias()).filter(pk=row.pk)
     payload = rows.values_list(Undecoded(F("payload")), flat=True).first()
@@ -89,6 +105,17 @@ def last_failure(row: Job | KeptResult, head: str) -> failures.Failure | None:
     return next(reversed(job.failures(row.errors)), None) if job else None
 
 
+def failed_attempts(row: Job | KeptResult) -> int:
+    """A retry resets `attempts`. The recorded errors tell of those before it."""
+    counted = [one.attempt for one in failures.load(row.errors) if not _is_a(one, _NO_ATTEMPT)]
+    lasts = (number for number, following in pairwise([*counted, 0]) if following <= number)
+    return max(sum(lasts), row.attempts)
+
+
+def _is_a(failure: failures.Failure, errors: Iterable[type[Exception]]) -> bool:
+    return any(failure.error == f"{error.__module__}.{error.__qualname__}" for error in errors)
+
+
 @dataclass(frozen=True, slots=True)
 class Explanation:
     job: Job
@@ -97,12 +124,15 @@ class Explanation:
     timeout_ms: int | None
     limit_rule: str | None
     payload: str  # Only its start, if it is long.
+    overdue_advice: str
+    wait: Wait | None
 
     @classmethod
     def of(cls, job: Any) -> "Explanation":
         """Takes a row of `examined`."""
         payload = force_str(job.payload_head or "", errors="replace")
-        return cls(job, Status(job.status), job.seen_at, job.allowed_ms, job.limit_rule, payload)
+        facts = job.seen_at, job.allowed_ms, job.limit_rule, payload, job.overdue_advice
+        return cls(job, Status(job.status), *facts, Wait.of(job))
 
     @property
     def name(self) -> str:
@@ -110,7 +140,7 @@ class Explanation:
 
     @property
     def call(self) -> str:
-        return wording.call(Masked(self.job.kind, self.payload))
+        return previews.call(self.job.kind, self.payload)
 
     @property
     def stuck(self) -> bool:
@@ -118,17 +148,24 @@ class Explanation:
 
     @property
     def label(self) -> str:
+        if self.wait and self.status is Status.SCHEDULED:
+            return _("Waiting for a batch") if self.wait.batch_id else _("Sleeping")
         return str(LABELS[self.status])
 
     @property
     def advice(self) -> str:
         if self._ended_by(failures.Cancelled):
             return _("Retry the job, or discard it.")
+        if self.status is Status.OVERDUE:
+            return self.overdue_advice
         return str(ADVICE.get(self.status, ""))
 
     @property
     def last_failure(self) -> failures.Failure | None:
-        return last_failure(self.job, self.payload)
+        """None once a retry has given the job a fresh start."""
+        job = self.job
+        fresh = not (job.state == State.FAILED or job.attempts or job.crashes)
+        return None if fresh else last_failure(job, self.payload)
 
     @property
     def reason(self) -> str:
@@ -162,6 +199,8 @@ class Explanation:
                 return _("It waits for a free slot under its handler's concurrency limit.")
             case Status.HELD:
                 return _("It waits for room under its handler's limit.")
+            case Status.SCHEDULED if self.wait:
+                return self._what_it_waits_for(self.wait)
             case Status.SCHEDULED:
                 text = (
                     _("Attempt %(next)d runs %(when)s.") if job.attempts else _("It runs %(when)s.")
@@ -178,7 +217,17 @@ class Explanation:
 
     def _ended_by(self, error: type[Exception]) -> bool:
         stored = failures.load(self.job.errors) if self.status is Status.FAILED else []
-        return bool(stored) and stored[-1].error == f"{error.__module__}.{error.__qualname__}"
+        return bool(stored) and _is_a(stored[-1], [error])
+
+    def _what_it_waits_for(self, wait: Wait) -> str:
+        job = masked_in_full(self.job, self.payload)
+        facts = {
+            "step": job.scrub(wait.step) if job else "",
+            "when": wording.relative(self.job.not_before, self.now),
+        }
+        if wait.batch_id:
+            return _("It goes on when the batch of its step “%(step)s” has ended.") % facts
+        return _("It sleeps at its step “%(step)s”, and goes on %(when)s.") % facts
 
     def _why_failed(self) -> str:
         if self._ended_by(failures.Cancelled):

@@ -9,7 +9,7 @@ from django.db.models.lookups import Contains
 
 from porch_django.db import dialects
 from porch_django.models import Job, Schedule, State
-from porch_django.monitoring import explanations, wording
+from porch_django.monitoring import previews, wording
 from porch_django.monitoring.diagnosis import Diagnosis
 from porch_django.monitoring.schedules import is_unknown, is_unknown_unstored
 from porch_django.queue import middleware
@@ -29,7 +29,7 @@ def stored(diagnosis: Diagnosis, search: str, show: str) -> QuerySet[Any]:
         named = Q(Contains(Lower("name"), search.lower())) | Contains(Lower("kind"), search.lower())
         schedules = schedules.filter(named | Q(scope=rows.key_of_scope(search)))
     found = schedules.defer("payload").annotate(
-        payload_head=Left("payload", explanations.HEAD_CHARS),
+        payload_head=Left("payload", previews.HEAD_CHARS),
         state=Subquery(last_job.values("state")),
         attempts=Subquery(last_job.values("attempts")),
         unknown=ExpressionWrapper(is_unknown(diagnosis), BooleanField()),

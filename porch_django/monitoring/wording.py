@@ -9,6 +9,8 @@ from zoneinfo import ZoneInfo
 from django.utils.formats import number_format
 from django.utils.translation import gettext as _
 
+from porch_django.queue import masking
+from porch_django.queue.codec import payloads
 from porch_django.queue.definitions import names
 from porch_django.queue.masking import Masked
 
@@ -85,10 +87,23 @@ def _text(decoded: object) -> str:
     return str(decoded)
 
 
+def returned(stored: str, indent: int | None = None) -> str:
+    """A return value, with its secret names masked."""
+    try:
+        decoded = payloads.decode_value(stored)
+        return "None" if decoded is None else value(masking.masked(decoded), indent)
+    except (ValueError, RecursionError):
+        return masking.masked_text(stored)
+
+
 def call(job: Masked) -> str:
+    """The start of `whole_call`."""
+    return shortened(whole_call(job), _CALL_CHARS)
+
+
+def whole_call(job: Masked) -> str:
     """A job's arguments on one line."""
-    text = job.unreadable or ", ".join(
+    return job.unreadable or ", ".join(
         value(its) if isinstance(name, int) else f"{name}={value(its)}"
         for name, its in job.arguments
     )
-    return shortened(text, _CALL_CHARS)

@@ -221,6 +221,13 @@ class Masked:
         except (payloads.BadPayload, RecursionError):
             return [("meta", MASK)]
 
+    def stored_under(self, name: str, stored: str) -> Any:
+        """A step's value, masked as an argument of that name would be."""
+        try:
+            return _under(name, payloads.decode_value(stored), [], always=self._sensitive)
+        except (ValueError, RecursionError):
+            return MASK
+
     def variables(self, variables: Mapping[str, Any]) -> dict[str, Any]:
         """A frame's variables. Any but a plain, unmasked argument may be made from a secret."""
         shown = self.by_name

@@ -1,7 +1,11 @@
 import re
 
+import pytest
+
 from porch_django.jobs import job
+from porch_django.models import Heartbeat, Resumption
 from porch_django.monitoring import counts
+from porch_django.monitoring.diagnosis import Status
 from tests.admin import rows
 from tests.admin.rows import result, rollup
 
@@ -48,3 +52,49 @@ def test_queues_that_were_not_counted_are_not_called_empty(read, monkeypatch):
     assert "No queue has jobs" in read("overview/")
     rows.many(3, not_before=2**60)
     assert "No queue has jobs" not in read("overview/")
+
+
+def test_a_missing_runner_comes_before_any_stuck_job(read):
+    rows.failed()
+    rows.runner(stopping=True)
+    assert (page := read("overview/")).index("No runner is live") < page.index("1 job is stuck")
+
+
+def test_the_longest_wait_counts_jobs_that_a_limit_holds(read):
+    rows.waiting()
+    rows.waiting(limit_id=7, due_at=rows.now() - 9 * rows.MINUTE)
+    assert '"Longest wait">9 min<' in read("overview/")
+
+
+def test_a_resumed_queue_gets_time_to_catch_up(admin_client, read):
+    rows.runner()
+    rows.waiting(queue="Mail", due_at=1)
+    for action in ("pause", "resume"):
+        admin_client.post(ROOT + "overview/", {"action": action, "queue": "mail"})
+    assert "Nothing is stuck" in (page := read("overview/"))
+    assert "Just resumed" in page
+    Resumption.objects.update(resumed_at=rows.now() - 6 * rows.MINUTE)
+    admin_client.post(ROOT + "overview/", {"action": "resume", "queue": "mail"})
+    assert "Add threads" in read("overview/")
+
+
+@pytest.mark.parametrize("page", ["overview/", "job/"])
+def test_threads_are_not_advised_for_runners_that_are_new_or_stalled(read, page):
+    rows.runner()
+    rows.waiting(due_at=1)
+    Heartbeat.objects.update(started_at=rows.now())
+    assert "only just started" in read(page)
+    Heartbeat.objects.update(stall="loop")
+    assert "See to that first" in read(page)
+
+
+@pytest.mark.parametrize("action", ["run_now", "retry"])
+def test_no_action_resets_the_wait_of_a_job_that_is_due(admin_client, read, action):
+    rows.runner()
+    long_ago = rows.now() - 9 * rows.MINUTE
+    jobs = rows.waiting(due_at=long_ago), rows.waiting(due_at=1, not_before=long_ago)
+    others = rows.failed(due_at=1), rows.waiting(due_at=1, not_before=2**60)
+    chosen = [one.pk for one in (*jobs, *others)]
+    admin_client.post(ROOT + "job/", {"action": action, "_selected_action": chosen})
+    assert counts.take().stuck[Status.OVERDUE].total() == 2
+    assert '"Longest wait">9 min<' in read("overview/")

@@ -26,7 +26,7 @@ urlpatterns = [path("admin/", admin.site.urls), path("back/office/", own_site.ur
 
 
 def test_empty_pages_say_what_would_fill_them(read):
-    assert "no runner is live" in read("overview/")
+    assert "No runner is live" in read("overview/")
     assert "No job is waiting" in read("job/")
     assert "keep=True" in read("keptresult/")
 

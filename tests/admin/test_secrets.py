@@ -18,6 +18,7 @@ from django.views.decorators.debug import sensitive_variables
 
 from porch_django import signals
 from porch_django.admin import cells
+from porch_django.monitoring import wording
 from porch_django.jobs import job
 from porch_django.models import Job
 from porch_django.testing import drain
@@ -249,4 +250,4 @@ def test_a_job_without_secrets_is_logged_with_its_own_exception(caplog):
     ],
 )
 def test_any_decoded_value_is_shown_as_text(value, shown):
-    assert shown in cells.code(cells.shown(value))
+    assert shown in cells.code(wording.value(value, indent=2))

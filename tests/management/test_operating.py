@@ -38,11 +38,11 @@ def test_status_as_json():
 
 def test_status_as_text():
     calm = porch("status")
-    assert calm.startswith("Nothing is stuck.") and "No runner is live." in calm
+    assert calm.startswith("No runner is live.")
     rows.one_of_each()
     lines = [" ".join(line.split()) for line in porch("status").splitlines()]
     assert lines[0].startswith("5 jobs stuck.")
-    assert "default 3 1 1 3 1 6 min" in lines
+    assert "default 3 1 1 3 1 60 min" in lines
     assert "web-2:4021 gone 11 min ago 4 1 all" in lines
 
 

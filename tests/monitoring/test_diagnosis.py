@@ -150,6 +150,7 @@ def test_the_overview_counts_exactly_what_the_lists_show(with_runners):
 
 def test_the_longest_wait_is_that_of_the_oldest_due_job():
     jobs = rows.one_of_each()
+    jobs["held"].delete()
     found = counts.take()
     assert found.queue("default").longest_wait_ms == found.diagnosis.now - jobs["overdue"].due_at
 

@@ -16,6 +16,7 @@ from django.utils.translation import ngettext_lazy
 from porch_django.admin import base
 from porch_django.models import Job, State
 from porch_django.monitoring import wording
+from porch_django.monitoring.explanations import Explanation
 from porch_django.queue.lifecycle import actions
 
 _IDS_LOGGED = 100
@@ -113,12 +114,13 @@ def unsign_listing(field: str) -> actions.Listing:
     return {state: list(accumulate(its)) for state, its in steps.items()}
 
 
-def offered(request: HttpRequest, job: Job, now: int) -> list[Action]:
+def offered(request: HttpRequest, explanation: Explanation) -> list[Action]:
     """Those that the user may take and that would change something."""
+    job, now = explanation.job, explanation.now
     waiting = job.state == State.WAITING
     pointless = {
         "retry": waiting and not (job.attempts or job.crashes),
-        "run_now": isinstance(job.not_before, int) and job.not_before <= now,
+        "run_now": explanation.wait or (isinstance(job.not_before, int) and job.not_before <= now),
         "cancel": job.cancelled,
     }
     return [

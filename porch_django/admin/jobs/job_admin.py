@@ -16,6 +16,7 @@ from porch_django.admin import base, cells, filters, search_box
 from porch_django.admin.batches.batch_filter import BatchFilter
 from porch_django.admin.jobs import job_actions
 from porch_django.admin.jobs.job_actions import CANCEL, DISCARD, RETRY, RUN_NOW
+from porch_django.admin.jobs.job_steps import JobSteps
 from porch_django.models import Job, State
 from porch_django.monitoring import explanations, search, wording
 from porch_django.monitoring.diagnosis import all_jobs
@@ -23,7 +24,6 @@ from porch_django.monitoring.explanations import Explanation
 from porch_django.queue.lifecycle import actions
 from porch_django.queue.masking import Masked
 
-_WHOLE_PAYLOAD_CHARS = 10**9
 _NAMED_BEFORE_DISCARDING = 10
 
 
@@ -137,7 +137,7 @@ class JobAdmin(base.ReadOnlyAdmin):
         base.require(self.has_view_permission(request))
         diagnosis = filters.diagnosis_of(request)
         one = all_jobs().filter(pk=search.job_id(object_id) or 0)
-        jobs = explanations.examined(one, diagnosis, _WHOLE_PAYLOAD_CHARS)
+        jobs = explanations.examined(one, diagnosis, cells.WHOLE_CHARS)
         kept_filters = QueryDict(request.GET.get("_changelist_filters", "")).urlencode()
         to_list = HttpResponseRedirect(f"{self.url('job_changelist')}?{kept_filters}".rstrip("?"))
         if request.method == "POST":
@@ -154,14 +154,17 @@ class JobAdmin(base.ReadOnlyAdmin):
             "job": job,
             "explanation": explanation,
             "badge": cells.status_badge(explanation),
-            "offered": job_actions.offered(request, job, now),
-            "arguments": cells.Arguments.of(masked),
+            "offered": job_actions.offered(request, explanation),
+            "arguments": cells.Arguments.of(masked, whole="whole" in request.GET),
             "meta": cells.meta(masked, job.meta),
             "deadline": job.state == State.WAITING
             and job.expires_at
             and cells.when(job.expires_at, now),
             "timeout": job.timeout_ms and wording.run_time(job.timeout_ms),
             "attempts": cells.attempts(masked.failures(job.errors), now),
+            "mended": explanation.last_failure is None,
+            "failed_attempts": explanations.failed_attempts(job),
+            **JobSteps(self, request, diagnosis).context(explanation, masked),
             "enqueued": cells.when(job.enqueued_at, now),
             "started": job.started_at and cells.when(job.started_at, now),
             "runner": runner,

@@ -13,7 +13,7 @@ from porch_django.admin.jobs import job_actions
 from porch_django.admin.overview.chart import Chart
 from porch_django.models import Heartbeat, Pause, State
 from porch_django.monitoring import counts, explanations, search, stalls, throughput, wording
-from porch_django.monitoring.diagnosis import Status, all_jobs, in_queues
+from porch_django.monitoring.diagnosis import Diagnosis, Status, all_jobs, in_queues
 from porch_django.monitoring.schedules import StuckSchedules
 from porch_django.queue.definitions import names
 from porch_django.queue.lifecycle import actions
@@ -60,11 +60,14 @@ class OverviewAdmin(base.SinglePageAdmin):
             "stalls": [stalls.explain(runner) for runner in found.diagnosis.stalled],
             "schedules": StuckSchedules.take(found.diagnosis),
             "schedules_url": self.url("schedule_changelist"),
+            "may_see_schedules": base.may(request, "view_schedule", "change_schedule"),
             "stuck_count": found.stuck_count,
-            "causes": [_cause(cause, lanes) for cause, lanes in found.stuck.items()],
-            "queues": [_queue(queue) for queue in found.queues],
+            "causes": [
+                _cause(cause, lanes, found.diagnosis) for cause, lanes in found.stuck.items()
+            ],
+            "queues": [_queue(queue, found.diagnosis) for queue in found.queues],
             "scheduled_counted": found.scheduled_counted,
-            "any_live": bool(found.diagnosis.live),
+            "any_live": any(not runner.stopping for runner in found.diagnosis.live),
             "runners": [_runner(runner, found) for runner in found.diagnosis.runners],
             "charts": [
                 (_("Last hour"), Chart.of(throughput.periods(now, throughput.HOUR_MS, 60))),
@@ -105,12 +108,14 @@ def _announce(request: HttpRequest, queue: str, changed: bool, text: Any) -> Non
     messages.add_message(request, messages.SUCCESS if changed else messages.INFO, text % queue)
 
 
-def _cause(cause: Status, lanes: Counter[tuple[str, str]]) -> dict[str, object]:
+def _cause(
+    cause: Status, lanes: Counter[tuple[str, str]], diagnosis: Diagnosis
+) -> dict[str, object]:
     return {
         "name": cause.value,
         "label": explanations.LABELS[cause],
         "meaning": explanations.MEANINGS[cause],
-        "advice": explanations.ADVICE[cause],
+        "advice": explanations.advice(cause, diagnosis),
         "count": lanes.total(),
         "lanes": [
             {"queue": queue, "kind": kind, "name": wording.name_of(kind), "count": count}
@@ -120,10 +125,11 @@ def _cause(cause: Status, lanes: Counter[tuple[str, str]]) -> dict[str, object]:
     }
 
 
-def _queue(queue: counts.QueueCounts) -> dict[str, object]:
+def _queue(queue: counts.QueueCounts, diagnosis: Diagnosis) -> dict[str, object]:
     return {
         "name": queue.name,
         "paused": queue.paused,
+        "catching_up": queue.name in diagnosis.catching_up and queue.jobs["due"],
         "counts": [(s, explanations.LABELS[Status(s)], queue.jobs[s]) for s in counts.STAGES],
         "wait": queue.longest_wait_ms is not None and wording.age(queue.longest_wait_ms),
     }

@@ -62,8 +62,10 @@ def _document(found: counts.Overview) -> dict[str, object]:
 
 
 def _show_stuck(command: BaseCommand, found: counts.Overview) -> None:
-    """The worst comes first: stalled runners, then schedules, then jobs."""
+    """The worst comes first: no runner or stalled ones, then schedules, then jobs."""
     troubles = [str(stalls.explain(runner)) for runner in found.diagnosis.stalled]
+    if not found.diagnosis.live:
+        troubles.append("No runner is live. Start one with: manage.py runjobs")
     troubles += StuckSchedules.take(found.diagnosis).lines()
     for trouble in troubles:
         command.stdout.write(terminal.one_line(trouble), command.style.ERROR)
@@ -104,9 +106,7 @@ def _show_runners(command: BaseCommand, found: counts.Overview) -> None:
         )
         for runner in diagnosis.runners
     ]
-    command.stdout.write("")
     if rows:
+        command.stdout.write("")
         heads = ["Runner", "State", "Heartbeat", "Threads", "Running", "Queues"]
         terminal.table(command, heads, rows)
-    if not diagnosis.live:
-        command.stdout.write("No runner is live. Start one with: manage.py runjobs")

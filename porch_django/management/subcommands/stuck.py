@@ -35,7 +35,7 @@ def handle(command: BaseCommand, **options: Any) -> None:
         command.stdout.write(
             f"{explanations.LABELS[cause]}: {terminal.jobs(count)}", command.style.ERROR
         )
-        command.stdout.write(str(explanations.ADVICE[cause]))
+        command.stdout.write(explanations.advice(cause, diagnosis))
         newest = explanations.examined(by_cause[cause], diagnosis).order_by("-pk")[: int(limit)]
         for job in newest:
             _show(command, Explanation.of(job))

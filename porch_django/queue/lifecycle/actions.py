@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from django.db.models import Exists, OuterRef, QuerySet
 
 from porch_django.db import dialects
-from porch_django.db.base import Dialect, chunked, listed
-from porch_django.models import BatchState, Job, Limit, Pause, State
+from porch_django.db.base import Dialect, Sql, chunked, listed
+from porch_django.models import BatchState, Job, Limit, Pause, Resumption, State
 from porch_django.queue.batches import settling
 from porch_django.queue.definitions import names
 from porch_django.queue.lifecycle import finish
@@ -42,7 +42,7 @@ def retry(jobs: QuerySet[Job]) -> int:
         for chunk in chunked(ids):
             with db.writing(), _reopening_batches(db, chunk):
                 count += _apply(
-                    jobs, {state: chunk}, lambda db, ids: db.update(ids, fresh | _due(db))
+                    jobs, {state: chunk}, lambda db, ids: db.update(ids, _due(db) | fresh)
                 )
     return count
 
@@ -102,8 +102,12 @@ def pause(queue: str) -> bool:
 
 def resume(queue: str) -> bool:
     """False if the queue was not paused."""
-    db = dialects.current()
-    deleted, _ = Pause.objects.using(db.alias).filter(queue=_queue_name(queue)).delete()
+    db, queue = dialects.current(), _queue_name(queue)
+    deleted, _ = Pause.objects.using(db.alias).filter(queue=queue).delete()
+    if deleted:
+        db.upsert(
+            Resumption, [Resumption(queue=queue, resumed_at=db.now())], "queue", ["resumed_at"]
+        )
     Limit.objects.using(db.alias).filter(review_at__gt=0).update(review_at=0)
     pokes.send_on_commit(db.connection)
     return bool(deleted)
@@ -114,7 +118,12 @@ def _queue_name(queue: str) -> str:
 
 
 def _due(db: Dialect) -> dict[str, object]:
-    return {"not_before": 0, "limit_id": 0, "due_at": db.clock()}
+    """A job that is due already keeps its wait. MySQL assigns in order, so `due_at` is first."""
+    since = (
+        f"CASE WHEN state <> 'waiting' OR not_before > {db.clock()} THEN {db.clock()} "
+        "WHEN not_before > due_at THEN not_before ELSE due_at END"
+    )
+    return {"due_at": Sql(since), "not_before": 0, "limit_id": 0}
 
 
 def _lock(db: Dialect, ids: Sequence[int]) -> Sequence[tuple[int, str]]:

@@ -6,15 +6,19 @@
     const FOCUSABLE = "a, button, summary";
     const live = document.getElementById("porch-live");
     const stale = document.getElementById("porch-stale");
+    const held = document.getElementById("porch-held");
     const toggle = document.getElementById("porch-refresh");
 
     const identify = (element) =>
         element.getAttribute("href") ?? element.ariaLabel ?? element.parentElement.id;
 
     // A row must not shift under a pointer that is about to press, nor text under a selection.
+    const selected = () => !getSelection().isCollapsed && getSelection().containsNode(live, true);
     const inUse = () =>
-        live.querySelector("button:hover") && Date.now() - pointedAt < PERIOD_MS
-        || !getSelection().isCollapsed;
+        live.querySelector("button:hover") && Date.now() - pointedAt < PERIOD_MS || selected();
+    document.addEventListener("selectionchange", () => {
+        held.hidden = !(selected() && toggle.control.checked);
+    });
     let pointedAt = 0;
     live.addEventListener("pointermove", () => { pointedAt = Date.now(); });
 
