@@ -22,7 +22,7 @@ class ResultAdmin(base.ReadOnlyAdmin):
     list_display_links = None
     list_filter = ["status", filters.QueueFilter, filters.KindFilter, search_box.DepthFilter]
     search_fields = ["kind"]  # Shows the box. `get_search_results` does the work.
-    search_help_text = _("By result id, kind, arguments or error.")
+    search_help_text = _("Paste anything from a result's page.")
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
         db = dialects.current()
@@ -39,7 +39,7 @@ class ResultAdmin(base.ReadOnlyAdmin):
     ) -> tuple[QuerySet[KeptResult], bool]:
         if not (text := search_term.strip()):
             return queryset, False
-        if (exact := queryset.filter(result_id=text)).exists():
+        if (exact := queryset.filter(search.by_result_id(text))).exists():
             return exact, False
         return search_box.matches(request, queryset, text, Q()), False
 

@@ -44,7 +44,11 @@ def matches(request: HttpRequest, rows: QuerySet[Any], text: str, exact: Q) -> Q
             within = rows.filter(pk__gt=pk)
             vars(request)["porch_searched_rows"] = wording.number(SEARCHED_ROWS)
     ids = list(islice(wanted.ids(within), most + 1))
+    # Not for "Select all": the jobs that the page showed may have gone, and these be others.
+    if not ids and wanted.names_arguments and request.POST.get("select_across", "0") == "0":
+        ids = list(islice(search.Search(text, mentions=True).ids(within), most + 1))
+        vars(request)["porch_only_mentions"] = bool(ids)
     if len(ids) > most:
         vars(request)["porch_most_found"] = wording.number(most)
     # The narrowing stays, for an action to see under lock that a job's text is still there.
-    return rows.filter(exact | (id_in(ids[:most]) & wanted.narrowing()))
+    return rows.filter(exact | (id_in(ids[:most]) & wanted.narrowing(rows)))

@@ -3,10 +3,10 @@
 from collections.abc import Collection
 from typing import Any
 
-from django.db.models import Func, Q, TextField
+from django.db.models import F, Func, Q, TextField
 from django.db.models.expressions import RawSQL
 from django.db.models.functions import Collate, Lower
-from django.db.models.lookups import In
+from django.db.models.lookups import Contains, In
 
 
 class _Caseless(Lower):
@@ -24,6 +24,22 @@ def any_case(column: str, names: Collection[str]) -> Q:
     # MySQL's collation ignores accents too, and would take "máil" for "mail".
     folded = _Caseless if all(name.isascii() for name in names) else Lower
     return Q(In(folded(column), sorted({name.lower() for name in names})))
+
+
+class _AsciiLower(Lower):
+    """Lowers ASCII's letters at least. PostgreSQL takes several times as long over any others."""
+
+    def as_postgresql(self, compiler: Any, connection: Any, **extra: Any) -> Any:
+        return self.as_sql(compiler, connection, template='LOWER(%(expressions)s COLLATE "C")')
+
+    def as_sqlite(self, compiler: Any, connection: Any, **extra: Any) -> Any:
+        return compiler.compile(self.get_source_expressions()[0])  # Its LIKE ignores their case.
+
+
+def has_text(column: Any, text: str) -> Contains:
+    """Whatever the case of the text's ASCII letters."""
+    lowered = text.encode().lower().decode()
+    return Contains(_AsciiLower(F(column) if isinstance(column, str) else column), lowered)
 
 
 def id_in(ids: Collection[int]) -> Q:

@@ -4,7 +4,7 @@ import pytest
 from django.db import connections
 
 from porch_django.jobs import job
-from porch_django.models import Job
+from porch_django.models import Job, Step
 from porch_django.monitoring import counts
 from tests.admin import rows
 from tests.waiting import wait_for
@@ -85,6 +85,67 @@ def test_the_overview_refreshes_keeps_focus_and_owns_up_when_it_cannot(page):
     assert "can't refresh" in page.get_by_role("alert").inner_text()
 
 
+def test_the_overview_says_when_a_selection_holds_it_and_goes_on_after(page):
+    rows.runner()
+    page.clock.install()
+    page.goto("/admin/porch/overview/")
+    page.get_by_text("Nothing is stuck.").select_text()
+    page.get_by_text("Not refreshing while text is selected.").wait_for()
+    rows.failed()
+    page.get_by_role("heading", name="Overview").select_text()
+    page.get_by_text("Not refreshing while text is selected.").wait_for(state="hidden")
+    page.clock.fast_forward(5000)
+    page.get_by_text("1 job is stuck.").wait_for()
+
+
+def test_a_double_click_is_sent_once_and_a_switch_keeps_its_place(page):
+    for n in range(30):
+        rows.waiting(queue=f"q{n:02}")
+    page.goto("/admin/porch/overview/")
+    button = page.get_by_role("button", name="Pause: q25")
+    button.scroll_into_view_if_needed()
+    top = button.bounding_box()["y"]
+    refused = button.evaluate(
+        """(button) => {
+            const refused = [];
+            addEventListener("submit", (event) => refused.push(event.defaultPrevented));
+            button.click();
+            button.click();
+            return refused;
+        }"""
+    )
+    assert refused == [False, True]
+    page.locator("[aria-label='Resume: q25']:focus").wait_for()
+    assert page.locator(":focus").bounding_box()["y"] == pytest.approx(top, abs=5)
+
+
+def test_a_press_after_the_login_has_expired_leads_back_to_the_page(page):
+    failed = rows.failed()
+    page.goto(address := f"/admin/porch/job/{failed.pk}/change/")
+    page.context.clear_cookies(name="sessionid")
+    page.get_by_role("button", name="Retry").click()
+    page.get_by_label("Username").fill("admin")
+    page.get_by_label("Password").fill("password")
+    page.get_by_role("button", name="Log in").click()
+    page.get_by_text("“Retry” was not carried out. Your login had expired").wait_for()
+    assert page.url.endswith(address)
+    assert Job.objects.get().state == "failed"
+
+
+def test_a_whole_traceback_can_be_pasted_into_the_search(page):
+    frames = '  File "shop/größe.py", line 10, in send\n    post(order="a b", n=1)\n' * 100
+    wanted, _ = (rows.failed(errors=rows.errors("x", f"{frames}OSError: {n}")) for n in (71, 72))
+    page.goto(f"/admin/porch/job/{wanted.pk}/change/")
+    page.locator(".porch-block").select_text()
+    page.keyboard.press("Control+C")
+    page.goto("/admin/porch/job/")
+    page.locator("#searchbar").press("Control+V")
+    with page.expect_navigation():
+        page.keyboard.press("Enter")
+    assert page.locator(".porch-name").all_inner_texts() == [f"mail #{wanted.pk}"]
+    assert len(page.locator(".porch-name").get_attribute("href")) < 4000  # gunicorn's limit
+
+
 def test_counts_that_the_overview_opened_without_follow_at_once(page, monkeypatch):
     monkeypatch.setattr(counts, "MANY_SCHEDULED", 1)
     rows.many(2, not_before=2**60)
@@ -103,6 +164,8 @@ def test_no_page_is_wider_than_a_phone(page):
     )
     kept = rows.result(kind=long.kind, payload=long.payload)
     job(long.kind, cron="@daily", tz="America/Argentina/Buenos_Aires")(lambda: None)
+    Job.objects.filter(pk=long.pk).update(has_steps=True)
+    Step.objects.create(job_id=long.pk, name=long.kind, type="call", value=long.payload)
     details = f"job/{long.pk}/change/", f"keptresult/{kept.pk}/change/"
     page.set_viewport_size({"width": 375, "height": 700})
     for address in ("overview/", "job/", "schedule/", "keptresult/", *details):
@@ -111,8 +174,9 @@ def test_no_page_is_wider_than_a_phone(page):
             assert box.evaluate("box => box.scrollWidth <= box.clientWidth"), address
 
 
-def test_a_job_is_found_and_discarded_by_keyboard_alone(page):
-    def press(role, name):
+@pytest.fixture
+def press(page):
+    def by_keyboard(role, name):
         target = page.get_by_role(role, name=name)
         target.wait_for()
         for _ in range(100):
@@ -121,6 +185,19 @@ def test_a_job_is_found_and_discarded_by_keyboard_alone(page):
                 return page.keyboard.press("Enter")
         pytest.fail(f"Tab never reaches {name}.")
 
+    return by_keyboard
+
+
+def test_a_schedule_is_paused_and_resumed_by_keyboard_alone(page, press):
+    job("nightly", cron="@daily")(lambda: None)
+    page.goto("/admin/porch/schedule/")
+    press("button", "Pause: nightly")
+    page.locator("[name=resume]:focus").wait_for()
+    page.keyboard.press("Enter")
+    page.get_by_text("Resumed nightly.").wait_for()
+
+
+def test_a_job_is_found_and_discarded_by_keyboard_alone(page, press):
     html = "<img src=x onerror=alert(1)>"
     doomed = rows.failed(message=html)
     page.goto("/admin/porch/overview/")

@@ -40,7 +40,7 @@ def test_search_by_id(listed):
 
 
 def test_a_long_search_is_refused(read):
-    assert "at most 10 words" in read("job/", q="a " * 11)
+    assert "at most 20,000 characters" in read("job/", q="a" * 20_001)
 
 
 def test_a_search_that_stops_short_says_so_and_offers_the_rest(listed, read, monkeypatch):

@@ -18,9 +18,9 @@ from django.views.decorators.debug import sensitive_variables
 
 from porch_django import signals
 from porch_django.admin import cells
-from porch_django.monitoring import wording
 from porch_django.jobs import job
 from porch_django.models import Job
+from porch_django.monitoring import wording
 from porch_django.testing import drain
 from tests.admin import rows
 from tests.task_backend.api import TASKS, tasks

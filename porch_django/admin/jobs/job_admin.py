@@ -6,7 +6,7 @@ from django.contrib import admin, messages
 from django.contrib.admin.helpers import ACTION_CHECKBOX_NAME
 from django.core.exceptions import PermissionDenied
 from django.core.signing import BadSignature
-from django.db.models import Q, QuerySet, Value
+from django.db.models import QuerySet, Value
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect, QueryDict
 from django.utils.html import format_html
 from django.utils.translation import gettext
@@ -40,7 +40,7 @@ class JobAdmin(base.ReadOnlyAdmin):
         search_box.DepthFilter,
     ]
     search_fields = ["kind"]  # Shows the box. `get_search_results` does the work.
-    search_help_text = _("By id, kind, arguments or error. “#12” finds only that job.")
+    search_help_text = _("Paste anything from a job's page. “#12” finds only that job.")
 
     def has_act_permission(self, request: HttpRequest) -> bool:
         return base.may(request, RETRY.permission)
@@ -60,7 +60,7 @@ class JobAdmin(base.ReadOnlyAdmin):
         pk = search.job_id(text)
         if pk is not None and text.startswith("#"):
             return queryset.filter(pk=pk), False
-        return search_box.matches(request, queryset, text, Q() if pk is None else Q(pk=pk)), False
+        return search_box.matches(request, queryset, text, search.by_job_name(text)), False
 
     # Columns
 

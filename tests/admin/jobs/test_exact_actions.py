@@ -97,3 +97,5 @@ def test_discarding_by_an_argument_takes_only_that_value(admin_client):
     question = admin_client.post(address, select("discard", doomed, select_across=1))
     confirm(admin_client, address, question)
     assert list(Job.objects.order_by("pk")) == spared
+    admin_client.post(address, select("retry", doomed, select_across=1))
+    assert not Job.objects.filter(state="waiting").exists()
