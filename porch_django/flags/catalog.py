@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import cached_property
 
 from django.apps import apps
 from django.utils.text import get_text_list
@@ -16,7 +17,7 @@ from porch_django.values.flag_actor import ListedObject, identify, user_model
 from porch_django.values.flag_state import FlagState, is_clean_name
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Entry:
     name: str
     row: Flag | None
@@ -29,7 +30,7 @@ class Entry:
     def misnamed(self) -> bool:
         return not is_clean_name(self.name)
 
-    @property
+    @cached_property
     def state(self) -> FlagState:
         """The row's, or else the one that the default amounts to."""
         return self.row.state if self.row else FlagState(registry.answer_without_row(self.name))
@@ -45,7 +46,7 @@ class Entry:
     @property
     def summary(self) -> str:
         if self.row:
-            return summarize(self.row.state)
+            return summarize(self.state)
         return _("on by default") if self.on else _("off by default")
 
     @property
@@ -68,7 +69,10 @@ class Entry:
             Reason.NO_ROW: _("The flag is not set, so its default applies."),
             Reason.OFF: _("The flag is switched off, which wins over any rollout."),
             Reason.EVERYONE: _("The flag is on for everyone."),
-            Reason.NO_ACTOR: _("The flag has a rollout, so it is off where there is no user."),
+            Reason.NO_ACTOR: _(
+                "The flag has a rollout, so it is off where there is no user. "
+                "With VisitorMiddleware, a percentage reaches its share of visitors."
+            ),
             Reason.LISTED: _("They are listed."),
             Reason.WITHIN_PERCENT: _("They are within the percentage."),
             Reason.IN_SEGMENT: _("They are in the segment %s.") % verdict.segment,

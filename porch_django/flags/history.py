@@ -44,13 +44,27 @@ def entries() -> QuerySet[FlagChange]:
     return FlagChange.objects.using(flag_alias()).order_by("-pk")
 
 
+def ids(name: str) -> QuerySet[FlagChange, int]:
+    """Of one flag's lines, newest first."""
+    return entries().filter(name=name).values_list("pk", flat=True)
+
+
 def last_id(name: str) -> int | None:
-    return entries().filter(name=name).values_list("pk", flat=True).first()
+    return ids(name).first()
 
 
-def in_full(ids: Iterable[int]) -> list[FlagChange]:
+def names() -> set[str]:
+    """Of every flag that has a history, deleted ones too."""
+    return set(entries().order_by().values_list("name", flat=True).distinct())
+
+
+def line_number(text: str) -> int | None:
+    return int(text) if text.isdecimal() and len(text) < 19 else None
+
+
+def in_full(lines: Iterable[int]) -> list[FlagChange]:
     """These lines, in this order. MySQL runs out of memory when it sorts their JSON itself."""
-    wanted = list(ids)
+    wanted = list(lines)
     found = entries().order_by().in_bulk(wanted)
     return [found[pk] for pk in wanted if pk in found]
 

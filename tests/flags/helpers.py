@@ -33,14 +33,21 @@ def form_of(client, name):
     """The address of a flag's form, and what a browser would send if nothing were edited."""
     row = Flag.objects.filter(name=name).values_list("pk", flat=True).first()
     url = f"{LIST}{row}/change/" if row else f"{LIST}add/?name={name}"
-    data = {}
-    for field in client.get(url).context["adminform"].form:
-        value = field.value()
-        data[field.html_initial_name] = data[field.name] = "" if value is None else str(value)
-    return url, data
+    return fields_of(client.get(url), url)
+
+
+def fields_of(response, url=None):
+    """The same for a form that a response shows."""
+    data = {"seen": str(response.context.get("seen", ""))}
+    form = response.context["form"]
+    for field in form:
+        text = "" if field.value() is None else str(field.value())
+        data[field.name] = text
+        data[field.html_initial_name] = form.data.get(field.html_initial_name, text)
+    return url or response.context["form_url"], data
 
 
 def edit(client, name, **typed):
     url, data = form_of(client, name)
     response = client.post(url, data | typed)
-    assert response.status_code == 302, response.context["adminform"].form.errors
+    assert response.status_code == 302, response.context["form"].errors

@@ -1,22 +1,28 @@
-"""Matching what an operator types to actors, whatever the project's user model is."""
+"""Between a flag's list of actors and the words that an operator types and reads."""
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Container, Iterable
 from typing import Any
 from urllib.parse import quote
-from uuid import UUID
 
 from django.apps import apps
-from django.contrib.auth import get_user_model
-from django.core.exceptions import ObjectDoesNotExist, ValidationError
+from django.core.exceptions import ValidationError
+from django.utils.text import Truncator
+from django.utils.translation import gettext as _
 
-from porch_django.values.flag_actor import Listed, clean_entry
+from porch_django.admin.flags import users
+from porch_django.support import lists
+from porch_django.values.flag_actor import Listed, clean_entry, user_model
 from porch_django.values.flag_state import check_actor_count
+
+BARE = "id:"  # Before a word that is not to be looked up.
 
 _SEPARATOR = re.compile(r"[\s,;]")
 _OBJECT = re.compile(r"(\w+\.\w+):(.+)")
+# What comes along with a list that is copied from a shell, a query, a chat or a spreadsheet.
+_WRAPPING = "[](){}'\"`\u2018\u2019\u201c\u201d\ufeff\u200b"
+_REPR = re.compile(r"^<QuerySet$|^\[?UUID(?=\()|(?<=\])>$")
 
 
 def as_word(entry: Listed) -> str:
@@ -24,17 +30,70 @@ def as_word(entry: Listed) -> str:
     return _SEPARATOR.sub(lambda separator: quote(separator[0]), str(entry))
 
 
-def from_words(words: list[str], listed: Iterable[Listed]) -> list[Listed]:
-    """The entries that these words mean. One that is listed already keeps its meaning."""
-    check_actor_count(len(set(words)))
+def words(text: str, known: Container[str] = ()) -> list[str]:
+    """Without brackets and quotes, unless they are part of a `known` word."""
+    found = (w if w in known else _REPR.sub("", w).strip(_WRAPPING) for w in lists.split(text))
+    return [word for word in dict.fromkeys(found) if word]
+
+
+def from_text(text: str, listed: Iterable[Listed]) -> tuple[list[Listed], list[str]]:
+    """The entries that are meant, and the new words that may be meant as users but match none.
+
+    A word that is listed already keeps its meaning.
+    """
     known = defaultdict(list)
     for entry in listed:
         known[as_word(entry)].append(entry)
-    users = _canonical_uuids([word for word in words if word not in known])
-    entries: list[Listed] = []
-    for word in words:
-        entries += known.get(word) or [clean_entry(users.get(word) or _object(word) or word)]
-    return list(dict.fromkeys(entries))
+    typed = words(text, known)
+    check_actor_count(len(typed))
+    stated = {word: known.get(word) or _stated(word) for word in typed}
+    matches = users.meant_by(word for word in typed if not stated[word])
+    entries = [e for w in typed for e in stated[w] or [_looked_up(w, matches.get(w, []))]]
+    return list(dict.fromkeys(entries)), [word for word in matches if not matches[word]]
+
+
+def _stated(word: str) -> list[Listed]:
+    actor = word.removeprefix(BARE) if word.startswith(BARE) else _object(word)
+    return [] if actor is None else [clean_entry(actor)]
+
+
+def _looked_up(word: str, found: list[Any]) -> Listed:
+    if user := only(word, found):
+        # An id stays bare, and so matches an actor of any model, as it does in code.
+        is_id = str(user.pk).replace("-", "") == word.lower().replace("-", "")
+        return clean_entry(str(user.pk) if is_id else user)
+    entry = clean_entry(word)
+    if word.startswith("<") and "@" in word:
+        # The words of "Ada King <ada@example.com>" could be other people's usernames.
+        raise ValueError(_("Give %s with no name before it, and no angle brackets.") % word)
+    if "@" in word:
+        message = _("No user has the address %(word)s. If it is an actor's id, write id:%(word)s.")
+        raise ValueError(message % {"word": word})
+    return entry
+
+
+def only(word: str, found: list[Any]) -> Any:
+    """The one user who was found, if any."""
+    if len(found) > 1:
+        choices = ", ".join(f"{user_model()}:{u.pk} ({u.get_username()})" for u in found[:5])
+        message = _("%(word)s could be any of %(count)d users. Write one of these: %(choices)s.")
+        raise ValueError(message % {"word": word, "count": len(found), "choices": choices})
+    return found[0] if found else None
+
+
+def labels(entries: Iterable[Listed]) -> dict[Listed, str]:
+    """Users by name, and anything else as it is listed."""
+    entries = list(entries)
+    names = users.names_of(entries)
+    return {e: f"{names[e]} ({e})" if e in names else str(e) for e in entries}
+
+
+def unmatched_warning(unmatched: list[str]) -> str:
+    message = _(
+        "No user has the id or name %s. Each is listed as a plain id, "
+        "which matches only an actor that has that id."
+    )
+    return message % Truncator(", ".join(unmatched)).chars(200)
 
 
 def find_object(typed: str) -> Any:
@@ -54,45 +113,3 @@ def _object(word: str) -> Any:
         return None
     except ValidationError:
         raise ValueError(f"{match[2]!r} can't be the id of a {match[1]}.") from None
-
-
-def find_user(typed: str) -> Any:
-    """By id first, since an id is what flags go by."""
-    model: Any = get_user_model()
-    misses = (ObjectDoesNotExist, model.MultipleObjectsReturned, ValidationError, ValueError)
-    if typed and typed.isprintable():
-        for field in ("pk", model.USERNAME_FIELD, f"{model.USERNAME_FIELD}__iexact"):
-            with suppress(*misses):
-                user = model._default_manager.get(**{field: typed})
-                # MySQL would take "7up" for 7, and Python "007".
-                if field != "pk" or str(user.pk) in {typed, _as_uuid(typed)}:
-                    return user
-    return None
-
-
-def _canonical_uuids(ids: list[str]) -> dict[str, str]:
-    """Users' UUIDs as flags compare them. Database tools show capitals, or no hyphens."""
-    model: Any = get_user_model()
-    odd = {typed: clean for typed in ids if (clean := _as_uuid(typed)) not in (None, typed)}
-    if not odd or model._meta.pk.get_internal_type() != "UUIDField":
-        return {}
-    # Any other actor's id that looks like a UUID must stay as it is.
-    users = {str(pk) for pk in model._default_manager.only("pk").in_bulk(odd.values())}
-    return {typed: clean for typed, clean in odd.items() if clean and clean in users}
-
-
-def user_listed_by_name(listed: Iterable[Listed]) -> Any:
-    """A user whose name is among these ids, and whose id is not."""
-    model: Any = get_user_model()
-    ids = [entry if isinstance(entry, str) else entry.id for entry in listed]
-    with suppress(ValidationError, ValueError):  # The name's field may not take any text.
-        # The first few are enough to catch a pasted list of names.
-        users = model._default_manager.filter(**{f"{model.USERNAME_FIELD}__in": ids[:100]})
-        return next((user for user in users if str(user.pk) not in ids), None)
-    return None
-
-
-def _as_uuid(typed: str) -> str | None:
-    with suppress(ValueError):
-        return str(UUID(typed))
-    return None

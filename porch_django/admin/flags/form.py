@@ -5,6 +5,7 @@ from decimal import Decimal
 from typing import Any
 
 from django import forms
+from django.http import QueryDict
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
@@ -13,7 +14,10 @@ from porch_django.flags import registry
 from porch_django.models.flag import Flag
 from porch_django.support import lists
 from porch_django.values.flag_actor import to_json
+from porch_django.values.flag_revision import difference
 from porch_django.values.flag_state import clean_name, clean_percent, clean_segments
+
+_ROLLOUT = ("percent", "actors", "segments")
 
 
 class Parsed(forms.CharField):
@@ -64,8 +68,8 @@ class FlagForm(forms.ModelForm):  # type: ignore[type-arg]
         label=_("Users"),
         widget=forms.Textarea({"rows": 3, "class": "vLargeTextField"}),
         help_text=_(
-            "Separated by commas, spaces or new lines. A bare id, such as 7, matches any actor "
-            "with that id. To match one kind only, name its model, as in auth.group:7."
+            "Usernames, emails or ids, separated by commas, spaces or new lines. A bare id matches "
+            "any actor that has it. To match one kind only, name its model, as in auth.group:7."
         ),
     )
     segments = Parsed(
@@ -78,6 +82,7 @@ class FlagForm(forms.ModelForm):  # type: ignore[type-arg]
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
+        self.unmatched: list[str] = []  # New words in `actors` that name no user.
         state = self.instance.state
         if self.instance.pk:
             # Three empty fields would read as "everyone".
@@ -98,15 +103,16 @@ class FlagForm(forms.ModelForm):  # type: ignore[type-arg]
         return Decimal(0) if percent is None and "percent" in self.changed_data else percent
 
     def clean_actors(self) -> list[Any] | None:
-        if (words := self._edited_list("actors")) is None:
+        if (words := self._list("actors")) is None:
             return None
         try:
-            return list(map(to_json, actors.from_words(words, self.instance.state.actors)))
+            entries, self.unmatched = actors.from_text(" ".join(words), self.instance.state.actors)
         except ValueError as error:
             raise forms.ValidationError(str(error)) from None
+        return list(map(to_json, entries))
 
     def clean_segments(self) -> list[str] | None:
-        names = self._edited_list("segments")
+        names = self._list("segments")
         # One that has lost its code may stay, or nothing else about the flag could be saved.
         known = {*registry.segments, *self.instance.state.segments}
         if unknown := [name for name in names or () if name not in known]:
@@ -116,21 +122,39 @@ class FlagForm(forms.ModelForm):  # type: ignore[type-arg]
             )
         return names
 
-    def _edited_list(self, field: str) -> list[str] | None:
-        """The stored words, with this person's additions and removals.
-
-        So a form that was left open doesn't bring back an actor whom someone else has removed.
-        """
+    def _list(self, field: str) -> list[str] | None:
+        """None if it was left blank. A field that was cleared gives [], which matches nobody."""
         words: list[str] | None = self.cleaned_data[field]
-        if words is None and field not in self.changed_data:
-            return None  # Left blank. A field that was cleared gives [], which matches nobody.
-        if not self.instance.pk:
-            return words or []
-        typed = dict.fromkeys(words or ())
-        stored = [actors.as_word(entry) for entry in getattr(self.instance.state, field)]
-        shown = set(lists.split(self.data.get(self[field].html_initial_name, " ".join(stored))))
-        kept = [word for word in stored if word in typed or word not in shown]
-        return list(dict.fromkeys([*kept, *(word for word in typed if word not in shown)]))
+        return [] if words is None and field in self.changed_data else words
+
+
+def edits(data: QueryDict) -> set[str]:
+    """The fields that this person changed, whatever has become of the flag."""
+    return set(FlagForm(data).changed_data) - {"name"}
+
+
+def carried_over(data: QueryDict, flag: Flag | None, *, whole: bool) -> QueryDict:
+    """A stale form's edits, made again on the flag as it is now. `whole` keeps every field."""
+    fresh, edited, result = FlagForm(instance=flag), edits(data), data.copy()
+    for name in ("description", "on", *_ROLLOUT):
+        field, value = fresh[name], fresh[name].value()
+        typed, shown = data.get(name, ""), data.get(field.html_initial_name, "")
+        result[field.html_initial_name] = now = "" if value is None else str(value)
+        if whole:
+            continue
+        if name not in edited:
+            result[name] = now
+        elif name in {"actors", "segments"}:
+            result[name] = _merged(lists.split(now), lists.split(shown), typed)
+    # On a new row, a rollout that was cleared would read as none at all, and so as everyone.
+    if whole and edited & {*_ROLLOUT} and not any(data.get(n, "").strip() for n in _ROLLOUT):
+        result["percent"] = "0"
+    return result
+
+
+def _merged(now: list[str], shown: list[str], typed: str) -> str:
+    added, removed = difference(shown, actors.words(typed, set(shown)))
+    return ", ".join(dict.fromkeys([*difference(removed, now)[0], *added]))
 
 
 def _registered() -> str:

@@ -98,9 +98,12 @@ def test_a_viewer_can_change_nothing(client):
         page = client.get(url, follow=True)
         assert page.status_code == 200 and "flag/switch/" not in page.text
     data = {"name": "banner", "on": 1, "change": change, "side": "before", "post": "yes"}
+    stale_off = {"seen": "0-0-banner", "on": "", "initial-on": "True"}
     for route in ("switch", "restore", "add", f"{pk}/change", f"{pk}/delete"):
-        for extra in ({}, {"_saveasnew": 1}, {"_popup": 1}):
+        for extra in ({}, {"_saveasnew": 1}, {"_popup": 1}, {"seen": "0-0-banner"}):
             assert client.post(f"{LIST}{route}/", data | extra).status_code == 403
+    for route, extra in [("switch", {"on": 0}), (f"{pk}/change", {}), ("add", {})]:
+        assert client.post(f"{LIST}{route}/", data | stale_off | extra).status_code == 403
     client.post(LIST, {"action": "delete_selected", "_selected_action": pk, "post": "yes"})
     client.post(f"{LIST}detail/?name=banner", data)
     assert state() == flags.FlagState(False)
@@ -119,13 +122,6 @@ def test_only_a_name_that_was_never_a_flag_has_no_page(admin_client):
     assert admin_client.get(f"{LIST}detail/?name=banner").status_code == 404
     Flag.objects.create(name="banner").delete()
     assert "Restore" in admin_client.get(f"{LIST}detail/?name=banner").text
-
-
-@pytest.mark.parametrize(("listed", "warned"), [("admin", True), ("admin {}", False), ("x", False)])
-def test_listing_a_username_gets_a_warning(admin_client, admin_user, listed, warned):
-    data = {"name": "banner", "actors": listed.format(admin_user.pk)}
-    page = admin_client.post(f"{LIST}add/", data, follow=True).text
-    assert (f"To reach the user admin, list {admin_user.pk}." in page) is warned
 
 
 def test_pages_need_a_permission_and_changes_a_post_with_a_token(client, admin_user):
@@ -166,15 +162,6 @@ def test_the_form_names_the_rule(admin_client, field, value, words):
     assert words in response.context["adminform"].form.errors[field][0]
 
 
-def test_a_form_left_open_does_not_undo_a_switch(admin_client):
-    flags.set("banner", True, percent=10, actors=[1, 2])
-    url = f"{LIST}{Flag.objects.get().pk}/change/"
-    shown = dict(re.findall(r'name="(initial-\w+)" value="([^"]*)"', admin_client.get(url).text))
-    flags.set("banner", False, actors=[3])
-    admin_client.post(url, {**shown, "on": "on", "percent": "0", "actors": "1, 2"})
-    assert state() == flags.FlagState(False, 0, ("3",))
-
-
 @pytest.mark.parametrize(
     ("typed", "words"),
     [
@@ -194,9 +181,16 @@ def test_it_says_why(admin_client, typed, words):
 def test_html_stays_text_and_nothing_is_inline(admin_client):
     flags.set("banner", True, actors=["<xb>"], by="<xb>")
     Flag.objects.update(description="<xb>", segments=["<xb>"])
+    flags.set("banner", True, actors=["<xb>", User.objects.create(username="<xb>")])
+    row = f"{LIST}{Flag.objects.get().pk}"
     with connection.cursor() as cursor:
         cursor.execute("INSERT INTO wf_flags (name) VALUES ('<xb>')")
-    for url in (LIST, f"{LIST}detail/?name=banner&actor=<xb>"):
+    for url in (
+        LIST,
+        f"{LIST}detail/?name=banner&actor=<xb>&seen=0-0-banner",
+        f"{row}/change/",
+        f"{row}/delete/",
+    ):
         page = admin_client.get(url).text
         assert "&lt;xb&gt;" in page and "<xb>" not in page
         assert not re.search(r"<style| style=| on[a-z]+=|<script(?![^>]* src=)", page)
