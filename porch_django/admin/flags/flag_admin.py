@@ -250,7 +250,9 @@ class FlagAdmin(base.PorchAdmin):
             raise Http404(str(error)) from None
 
     def _render(self, request: HttpRequest, page: str, context: dict[str, Any]) -> HttpResponse:
-        return self.render(request, f"flag/{page}", self._shared(request) | context)
+        # django-unfold shows no title, only this.
+        named = {"original": context["entry"].name} if "entry" in context else {}
+        return self.render(request, f"flag/{page}", self._shared(request) | named | context)
 
     def _shared(self, request: HttpRequest) -> dict[str, Any]:
         query = request.GET.copy()

@@ -18,7 +18,9 @@ from porch_django.support import internals
 
 def _modules() -> dict[str, ModuleType]:
     names = (module.name for module in pkgutil.iter_modules(subcommands.__path__))
-    return {name: import_module(f"{subcommands.__name__}.{name}") for name in names}
+    return {
+        name.replace("_", "-"): import_module(f"{subcommands.__name__}.{name}") for name in names
+    }
 
 
 def _djangos_options() -> ArgumentParser:
