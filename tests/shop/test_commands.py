@@ -6,6 +6,13 @@ ORDER = """
 from example_project.shop import catalog, orders
 orders.place(catalog.page().products[0], 1, "shopper@example.com")
 """
+OLD_SLUGS = """
+from django.core.management import call_command
+call_command("migrate", "shop", "0002")
+Product.objects.filter(slug="lantern").update(slug="Mug")
+Product.objects.filter(slug="blanket").update(slug="Blanket")
+call_command("migrate")
+"""
 
 
 @pytest.mark.parametrize("last", [None, 1], ids=["porch first", "porch last"])
@@ -39,3 +46,13 @@ def test_the_shops_own_tests_pass(new_shop):
     output = new_shop.run("test", "example_project", DJANGO_SETTINGS_MODULE=None)
     assert "\nOK\n" in output
     assert "Ran 0 tests" not in output
+
+
+@pytest.mark.slow
+def test_an_older_shops_slugs_are_put_in_lower_case_and_kept_apart(shop):
+    shop.run("shell", "-c", OLD_SLUGS)
+    assert shop.column("SELECT slug FROM shop_product WHERE id <= 3 ORDER BY id") == [
+        "mug-1",
+        "mug",
+        "blanket",
+    ]

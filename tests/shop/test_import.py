@@ -31,3 +31,5 @@ def test_an_import_that_is_killed_midway_adds_each_product_once(shop, page, tmp_
     assert (number, slug) == ("204", "<b>swing</b>")
     assert "could mark thousands or decimals" in why
     assert page.evaluate("window.neverReloaded")
+    page.get_by_text("Its batch of jobs").click()
+    page.get_by_text("9 of 9 succeeded").wait_for()
