@@ -30,7 +30,7 @@ class Newcomer:
             command, cwd=self.folder, env=self._env, capture_output=True, text=True
         )
         assert done.returncode == 0, done.stdout + done.stderr
-        assert may_log or "WARNING" not in done.stderr
+        assert may_log or not re.search("WARNING|Warning:", done.stderr), done.stderr
         return done.stdout
 
     def shell(self, code):
