@@ -3,8 +3,9 @@
 import difflib
 import functools
 import os
+import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,8 @@ from django.dispatch import receiver
 
 from porch_django.support import clock, lists, numbers
 
+NAME = re.compile(r"[A-Za-z0-9_.:-]{1,190}")  # Of a kind or a queue.
+
 
 @dataclass(frozen=True, slots=True)
 class Settings:
@@ -23,6 +26,7 @@ class Settings:
     threads: int = 4
     async_jobs: int | None = None
     budget: int | None = None  # None leaves it to the runner, which knows how many jobs it runs.
+    queue_limits: Mapping[str, int] = field(default_factory=dict)  # By name in lower case.
     lease: float = 30
     poll_interval: float | None = None  # None leaves it to the dialect.
     shutdown_grace: float = 8
@@ -39,6 +43,15 @@ class Settings:
 
 def _count_or_none(value: Any) -> int | None:
     return None if numbers.is_none(value) else numbers.count(value)
+
+
+def _queue_limits(value: Any) -> dict[str, int]:
+    if not isinstance(value, Mapping) or not all(isinstance(queue, str) for queue in value):
+        raise TypeError
+    limits = {queue.strip().lower(): numbers.count(limit) for queue, limit in value.items()}
+    if len(limits) < len(value) or not all(map(NAME.fullmatch, limits)):
+        raise ValueError
+    return limits
 
 
 def _duration(value: Any) -> float:
@@ -79,6 +92,10 @@ _READERS: dict[str, tuple[Callable[[Any], Any], str]] = {
     "THREADS": _COUNT,
     "ASYNC_JOBS": (_count_or_none, "a whole number, 1 or more, or None"),
     "BUDGET": _COUNT,
+    "QUEUE_LIMITS": (
+        _queue_limits,
+        'a dict that gives each queue once, with a whole number of 1 or more: {"reports": 2}',
+    ),
     "LEASE": _PERIOD,
     "POLL_INTERVAL": _PERIOD,
     "SHUTDOWN_GRACE": _DURATION,

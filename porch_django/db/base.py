@@ -6,7 +6,7 @@ already in the order that its jobs should start.
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any, NamedTuple, TypeVar
 
@@ -21,11 +21,14 @@ M = TypeVar("M", bound=Model)
 T = TypeVar("T")
 Row = tuple[Any, ...]
 Lane = tuple[str, str]
+Position = tuple[int, int]  # A job's negated priority and its id. These sort as jobs should start.
+Head = tuple[str, str, Position]  # A place in a lane.
 UNPOKED_POLL_INTERVAL = 0.25  # Where no poke can reach even a runner on the same host.
 
 # MariaDB plans a list of 1,000 values as a subquery, and SQLite joins at most 500 selects.
 MAX_IDS = 500
 MAX_LANES = 200
+MAX_SURVEYED = 2**31 - 1
 # Escaped and in UTF-8, this much text still fits the 16 MiB that MariaDB takes by default.
 _MAX_CHARACTERS = 2**20
 
@@ -33,7 +36,8 @@ _MAX_CHARACTERS = 2**20
 READY = "state = 'waiting' AND limit_id = 0 AND not_before = 0"
 # The upper bound keeps out text, which SQLite lets a plain INSERT put in any column.
 SCHEDULED = f"state = 'waiting' AND limit_id = 0 AND not_before BETWEEN 1 AND {2**63 - 1}"
-EXPIRING = "expires_at IS NOT NULL AND state = 'waiting'"
+# With `= 'waiting'`, a planner that expects few such jobs would read through all of them.
+EXPIRING = "expires_at IS NOT NULL AND state NOT IN ('running', 'failed')"
 TICKING = f"paused = FALSE AND next_at BETWEEN 0 AND {2**63 - 1} AND retired_at IS NULL"
 IN_ORDER = "ORDER BY priority DESC, id"
 _EXPLICIT_COMMIT = re.compile(r"(^|;|\*/)\s*(commit\b|end\s*(;|\Z))", re.IGNORECASE | re.MULTILINE)
@@ -49,7 +53,8 @@ class Survey(NamedTuple):
     next_review: int | None  # The earliest `review_at` of a limit.
     next_expiry: int | None  # The earliest `expires_at` of a waiting job.
     next_tick: int | None  # The earliest `next_at` of a schedule that isn't paused.
-    lanes: list[Lane]  # Those of paused queues are left out.
+    heads: list[Head]  # The first job of each lane, but for those of paused queues.
+    last: Lane | None  # The lane to go on after, if there may be more.
 
 
 def listed(ids: Sequence[int]) -> str:
@@ -65,6 +70,13 @@ def columns_of(jobs: Sequence[NewJob]) -> dict[str, Sequence[Any]]:
     """Each column's values. One that is NULL throughout is left out, and so costs nothing."""
     columns = zip(INSERTED, zip(*jobs, strict=True), strict=False)
     return {name: values for name, values in columns if values.count(None) < len(jobs)}
+
+
+def onward(priority: object, job_id: object) -> tuple[str, str]:
+    """The two ranges of a lane that lie at or after this job, in order. Each is one index seek."""
+    # With `=` the order would come down to the id, and PostgreSQL scan the primary key.
+    same = f"priority BETWEEN {priority} AND {priority} AND id >= {job_id}"
+    return same, f"priority < {priority}"
 
 
 def insert_into(columns: Iterable[str]) -> str:
@@ -107,7 +119,7 @@ class Dialect(ABC):
     skip_locked = "FOR UPDATE SKIP LOCKED"
     # A true condition, which makes a lone statement as impatient as `writing` makes a transaction.
     impatiently = "TRUE"
-    claim_columns = ", ".join(CLAIMED)
+    payload_size = "OCTET_LENGTH(payload)"
     # Of the batch `b`: waiting, else running, else failed, else NULL. The names sort that way, so
     # it is one seek, at the end of the range where finished members don't clutter the index.
     liveliest_member = (
@@ -261,28 +273,41 @@ class Dialect(ABC):
 
     # Finding work
 
-    def survey(self) -> Survey:
-        """Everything that a runner needs to know to act, in one statement.
+    def survey(self, after: Lane = ("", ""), count: int = MAX_SURVEYED) -> Survey:
+        """Everything that a runner needs to know to act, with the next `count` lanes.
 
         Each lane is found by one index seek past the last. DISTINCT would read every due row.
         """
-        first = f"SELECT id FROM {self.by_claim} WHERE {READY}"
-        rows = self.rows(f"""
-            WITH RECURSIVE head (id) AS (
-                SELECT ({first} ORDER BY queue, kind LIMIT 1)
+
+        def following(queue: str, kind: str) -> str:
+            first = f"SELECT id FROM {self.by_claim} WHERE {READY}"
+            order = "kind, priority DESC, id LIMIT 1"
+            return f"""COALESCE(
+                ({first} AND queue = {queue} AND kind > {kind} ORDER BY {order}),
+                ({first} AND queue > {queue} ORDER BY queue, {order})
+            )"""
+
+        job = "FROM wf_jobs j WHERE j.id = head.id"
+        rows = self.rows(
+            f"""
+            WITH RECURSIVE head (n, id) AS (
+                SELECT 1, {following("%s", "%s")}
                 UNION ALL
-                SELECT (
-                    SELECT COALESCE(
-                        ({first} AND queue = j.queue AND kind > j.kind ORDER BY kind LIMIT 1),
-                        ({first} AND queue > j.queue ORDER BY queue, kind LIMIT 1)
-                    ) FROM wf_jobs j WHERE j.id = head.id
-                ) FROM head WHERE id IS NOT NULL
+                SELECT n + 1, (SELECT {following("j.queue", "j.kind")} {job})
+                FROM head WHERE id IS NOT NULL AND n < {count:d}
             )
-            SELECT {self.outlook()}, (
-                SELECT queue FROM wf_jobs j WHERE j.id = head.id AND {self.unpaused("j.queue")}
-            ), (SELECT kind FROM wf_jobs j WHERE j.id = head.id) FROM head
-        """)
-        return Survey._make((*rows[0][:-2], [row[-2:] for row in rows if row[-2] is not None]))
+            SELECT {self.outlook()}, (SELECT queue {job}), (SELECT kind {job}),
+                (SELECT priority {job} AND {self.unpaused("j.queue")}), id
+            FROM head ORDER BY n
+            """,
+            (*after, after[0]),
+        )
+        lanes = [row[-4:] for row in rows]
+        heads = [
+            (q, kind, (-priority, pk)) for q, kind, priority, pk in lanes if priority is not None
+        ]
+        last = None if lanes[-1][-1] is None else lanes[-1][:2]
+        return Survey._make((*rows[0][:-4], heads, last))
 
     def outlook(self) -> str:
         """The columns for the times of a `Survey`."""
@@ -318,29 +343,49 @@ class Dialect(ABC):
             f"AND {where} {IN_ORDER} LIMIT {count:d}"
         )
 
-    def peek(self, queue: str, depths: Mapping[str, int], count: int) -> list[int]:
-        """The kinds of a queue's first jobs, in order, as positions in `depths`. Takes no locks."""
-        heads = [
-            f"SELECT * FROM ({self.lane_head(f'-priority AS r, id, {n} AS n', depth)}) AS head"
-            for n, depth in enumerate(depths.values())
-        ]
-        kinds, found = list(depths), list[Row]()
-        for start in range(0, len(kinds), MAX_LANES):
-            part = slice(start, start + MAX_LANES)
-            params = [value for kind in kinds[part] for value in (queue, kind)]
-            sql = f"{' UNION ALL '.join(heads[part])} ORDER BY r, id LIMIT {count:d}"
-            found += self.rows(sql, params)
-        return [row[2] for row in sorted(found)[:count]]
+    def read_lanes(self, starts: Sequence[Head], count: int) -> list[list[Position]]:
+        """The first jobs of each lane from there on, or none while it is paused. Locks nothing."""
+        found: list[list[Position]] = [[] for _ in starts]
+        for n, priority, job_id in self.lane_rows(starts, count):
+            found[n].append((-priority, job_id))
+        return [sorted(positions)[:count] for positions in found]
 
-    def lock_lane(self, queue: str, kind: str, count: int) -> Sequence[Row]:
+    @abstractmethod
+    def lane_rows(self, starts: Sequence[Head], count: int) -> Iterable[Row]:
+        """For `read_lanes`: the lane's place in `starts`, the priority and the id, in no order."""
+
+    def lock_lane(self, queue: str, kind: str, count: int, small: int) -> Sequence[Row]:
         """The first jobs of a lane, as `claim_columns`, or none while its queue is paused."""
         if not self.rows(f"SELECT {self.unpaused()}", (queue,))[0][0]:
             return []
-        sql = f"{self.lane_head(self.claim_columns, count)} {self.skip_locked}"
+        sql = f"{self.lane_head(self.claim_columns(small), count)} {self.skip_locked}"
         return self.rows(sql, (queue, kind))
 
+    # Claiming
+
+    def claim_columns(self, small: int | None = None) -> str:
+        """Those of a `JobRow`. A payload of more bytes than `small` is left out, as NULL."""
+        payload = self.read_text("payload")
+        if small is not None:
+            payload = f"CASE WHEN {self.payload_size} <= {small:d} THEN {payload} END"
+        texts = {"payload": payload, "meta": self.read_text("meta")}
+        return ", ".join([texts.get(name, name) for name in CLAIMED])
+
+    def read_text(self, column: str) -> str:
+        return column
+
+    def payload_sizes(self, ids: Sequence[int]) -> dict[int, int]:
+        sql = f"SELECT id, {self.payload_size} FROM {self.by_id} WHERE id IN"
+        return {pk: n for part in chunked(ids) for pk, n in self.rows(f"{sql} ({listed(part)})")}
+
+    def payloads(self, sizes: Mapping[int, int]) -> Iterator[Row]:
+        """Each id with its payload. A few at a time, since the driver keeps a copy."""
+        sql = f"SELECT id, {self.read_text('payload')} FROM {self.by_id} WHERE id IN"
+        for part in chunked_by_size(sizes, sizes.__getitem__):
+            yield from self.rows(f"{sql} ({listed(part)})")
+
     def job_row(self, job_id: int) -> JobRow:
-        sql = f"SELECT {self.claim_columns} FROM {self.by_id} WHERE id = {job_id:d}"
+        sql = f"SELECT {self.claim_columns()} FROM {self.by_id} WHERE id = {job_id:d}"
         return JobRow(*self.rows(sql)[0])
 
     def claimed_by(self, runner_id: int, token: int) -> dict[str, Sql]:
@@ -352,14 +397,40 @@ class Dialect(ABC):
             "started_at": self.clock(),
         }
 
-    @abstractmethod
-    def claim(
-        self, queue: str, shares: Mapping[str, int], changes: Mapping[str, Sql]
-    ) -> Sequence[Row]:
-        """Apply `changes` to the first jobs of each kind, unless the queue is paused.
+    # These two apply `changes` to jobs that are due, unlocked and in no paused queue. They return
+    # the `claim_columns` of each, in no order.
 
-        Returns each job's kind and then its `claim_columns`, in no order.
-        """
+    def claim_lane(
+        self, start: Head, count: int, changes: Mapping[str, Sql], small: int
+    ) -> Sequence[Row]:
+        """The first jobs of a lane. Any that come before `start` may be passed over."""
+        queue, kind, _ = start
+        head, unpaused = self.lane_head("id", count), self.unpaused()
+        return self.claim_selected(head, unpaused, (queue, kind, queue), changes, small)
+
+    def claim_ids(
+        self, ids: Sequence[int], kinds: Collection[str], changes: Mapping[str, Sql], small: int
+    ) -> Sequence[Row]:
+        """Those of these jobs that are still due, and of one of these kinds."""
+        due = f"SELECT id FROM {self.by_id} WHERE {self.still_ready(ids, kinds)} {self.skip_locked}"
+        return self.claim_selected(due, self.unpaused("wf_jobs.queue"), list(kinds), changes, small)
+
+    def still_ready(self, ids: Sequence[int], kinds: Collection[str]) -> str:
+        """It goes by id: IS TRUE keeps a planner that expects few due jobs off the claim index."""
+        of_kinds = f"kind IN ({', '.join(['%s'] * len(kinds))})"
+        return f"id IN ({listed(ids)}) AND ({READY} AND {of_kinds}) IS TRUE"
+
+    def claim_selected(
+        self, ids: str, where: str, params: Sequence[Any], changes: Mapping[str, Sql], small: int
+    ) -> Sequence[Row]:
+        return self.rows(
+            f"UPDATE {self.by_id} SET {assignments(changes)} WHERE {self.id_among(ids)} "
+            f"AND {where} RETURNING {self.claim_columns(small)}",
+            params,
+        )
+
+    def id_among(self, select: str) -> str:
+        return f"id IN ({select})"
 
     # Pokes between hosts, where the server `notifies`
 

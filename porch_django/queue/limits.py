@@ -16,6 +16,7 @@ from porch_django.queue.claims import Claim, Reservation, new_token
 from porch_django.queue.definitions import registry
 from porch_django.queue.definitions.definition import Definition, digest
 from porch_django.queue.definitions.options import Concurrency, Rate
+from porch_django.queue.lanes.large_payloads import Allowance
 from porch_django.support import clock
 
 # A job that ends asks for a review. This one covers the slots that come free in other ways.
@@ -63,23 +64,26 @@ def _save(db: Dialect, limits: Iterable[Limit]) -> None:
 
 
 class Admission:
-    """Claims the jobs of one limited lane for one runner."""
+    """Claims the jobs of one limited kind for one runner."""
 
-    def __init__(self, runner_id: int, lane: Lane, definition: Definition) -> None:
+    def __init__(self, runner_id: int, definition: Definition) -> None:
         self._runner_id = runner_id
-        self._lane = lane
         self._definition = definition
         self._extra_leeway = 0.0  # Seconds. The next start is put off by as much.
         self._held = 0
 
-    def claim(self, db: Dialect, count: int) -> tuple[list[Claim], int]:
+    def claim(
+        self, db: Dialect, lane: Lane, count: int, allowance: Allowance
+    ) -> tuple[list[Claim], int]:
         """The jobs that may start, and how many others the limits now hold."""
         # Where some were held last time, many more may stand before the next one that can run.
         depth, self._held = max(count, min(self._held * 8, MAX_IDS)), 0
-        known = (self._definition, new_token(), self._lane[0])
+        known = (self._definition, new_token(), lane[0])
         try:
             with db.writing(impatient=True):
-                candidates = [Claim(*row + known) for row in db.lock_lane(*self._lane, depth)]
+                rows = db.lock_lane(*lane, depth, allowance.small(depth))
+                candidates = [Claim(*row + known) for row in rows]
+                del candidates[allowance.load(db, candidates) :]
                 if not candidates:
                     return [], 0
                 admitted, held, decided_at = self._decide(db, candidates, count)
@@ -198,12 +202,14 @@ def review(db: Dialect) -> tuple[int, int]:
         total = 0
         for limit in limits:
             lanes, room = list(db.lanes(limit.pk)), _room(limit, running[limit.pk], now)
-            released = sum(
-                _release(db, limit, lane, room)
-                for lane in lanes
-                if room and lane[0].lower() not in paused
-            )
-            if not lanes:
+            # A paused queue's jobs wait in their lane instead, where they need no reviews.
+            resting = [lane for lane in lanes if lane[0].lower() in paused]
+            lanes = [lane for lane in lanes if lane not in resting]
+            more = [_release(db, limit, lane, MAX_IDS) == MAX_IDS for lane in resting]
+            released = sum(_release(db, limit, lane, room) for lane in lanes if room)
+            if any(more):
+                limit.review_at = now
+            elif not lanes:
                 limit.review_at = None
             elif limit.next_start > now:
                 limit.review_at = limit.next_start

@@ -1,4 +1,4 @@
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from porch_django import conf
@@ -16,6 +16,7 @@ class RunnerConfig:
     async_jobs: int | None
     budget: int
     queues: frozenset[str] | None
+    queue_limits: Mapping[str, int]
     max_jobs: int | None
     once: bool
 
@@ -41,6 +42,7 @@ class RunnerConfig:
             async_jobs,
             fitting if budget is None else whole_number(budget, "budget"),
             names.queue_set(queues),
+            settings.queue_limits,
             None if max_jobs is None else whole_number(max_jobs, "max-jobs"),
             once,
         )

@@ -1,5 +1,6 @@
 """Running jobs one by one in the calling thread, through the runner's own steps."""
 
+from collections import Counter
 from collections.abc import Generator
 
 from django.db import DatabaseError, transaction
@@ -9,8 +10,9 @@ from porch_django.db import dialects
 from porch_django.db.base import Dialect
 from porch_django.queue.attempts import Attempt
 from porch_django.queue.claims import Claim, Outcome, new_token
+from porch_django.queue.lanes.capacity import Capacity
 from porch_django.queue.lifecycle import finish
-from porch_django.queue.lifecycle.claim import Capacity, Dispatcher
+from porch_django.queue.lifecycle.claim import Dispatcher
 from porch_django.runner.execution import contexts
 from porch_django.runner.execution.executor import Executor
 from porch_django.support import clock, internals, tenants
@@ -20,6 +22,7 @@ def run_due(until: int | None, max_jobs: int) -> Generator[Outcome, None, None]:
     """With `until`, the clock jumps to each due time, so that retries count from there."""
     db, dispatcher = dialects.current(), Dispatcher(new_token())
     runs = shift_ms = 0
+    turns = Counter[str]()  # By jobs and not by time, so that a test's order is always the same.
     while True:
         with clock.shifted(shift_ms):
             now, next_at = dispatcher.poll(db)
@@ -28,9 +31,10 @@ def run_due(until: int | None, max_jobs: int) -> Generator[Outcome, None, None]:
                     f"Jobs are still due after {max_jobs:,} runs. Does one enqueue itself? "
                     "If not, raise max_jobs."
                 )
-            outcome = _run_one(db, dispatcher)
+            outcome = _run_one(db, dispatcher, Capacity(jobs=1, usage=lambda: turns))
         if outcome:
             runs += 1
+            turns[outcome.claim.queue] += 1
             yield outcome
             outcome.forget_exception()
         elif not dispatcher.moved:
@@ -39,9 +43,9 @@ def run_due(until: int | None, max_jobs: int) -> Generator[Outcome, None, None]:
             shift_ms += next_at - now
 
 
-def _run_one(db: Dialect, dispatcher: Dispatcher) -> Outcome | None:
+def _run_one(db: Dialect, dispatcher: Dispatcher, capacity: Capacity) -> Outcome | None:
     while dispatcher.has_lanes:
-        for claim in dispatcher.claim(db, Capacity(jobs=1)):
+        for claim in dispatcher.claim(db, capacity):
             outcome = execute(db, claim)
             finish.record(db, [outcome])
             return outcome

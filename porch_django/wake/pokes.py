@@ -1,14 +1,15 @@
 """Pokes: "look at the jobs table now", sent to every runner that can be reached.
 
-A poke may carry a hint: text that says where its one new job is, so that a runner needn't search.
+A poke may carry a hint: text that names its one new job, so that a runner needn't search.
 """
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
-from django.db import connections
+from django.db import Error, connections
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.transaction import TransactionManagementError
 
@@ -52,6 +53,15 @@ class _Owed:
     def stands(self, connection: BaseDatabaseWrapper) -> bool:
         entries = internals.commit_callbacks(connection)
         return 0 <= self.place < len(entries) and entries[self.place][1] == self.poke
+
+
+def tell(alias: str, hint: str) -> None:
+    """Pass on a hint that only saves work. It is never thinned to a bare poke, and may be lost."""
+    with suppress(Error, OSError):
+        for wake in list(local.values()):
+            wake(hint)
+        sockets.send(alias, hint, skip=local)
+        notify.send(connections[alias], hint)
 
 
 def send_on_commit(connection: BaseDatabaseWrapper, hint: str = "") -> None:

@@ -12,6 +12,7 @@ from porch_django.jobs import Rate, enqueue, job
 from porch_django.models import Heartbeat, Job, Limit
 from porch_django.queue import limits
 from porch_django.queue.definitions import registry
+from porch_django.queue.lanes.large_payloads import Allowance
 from tests.faults.site import NEVER, add, drained, let_pass, numbered
 from tests.waiting import wait_for
 
@@ -89,12 +90,13 @@ def test_the_extra_time_that_a_slow_database_gets_to_start_a_job_puts_off_the_ne
         return execute(sql, *rest)
 
     database = dialects.current()
-    admission = limits.Admission(1, ("default", "hourly"), registry.get("hourly"))
+    admission = limits.Admission(1, registry.get("hourly"))
+    lane, allowance = ("default", "hourly"), Allowance(1000)
     hourly.enqueue("slow")
     with connection.execute_wrapper(slowly):
-        admission.claim(database, 1)
+        admission.claim(database, lane, 1, allowance)
     hourly.enqueue("next")
-    [claim], _ = admission.claim(database, 1)
+    [claim], _ = admission.claim(database, lane, 1, allowance)
     now = database.now()
     latest_start = now + (claim.reservation.expires - time.monotonic()) * 1000
     assert Limit.objects.latest("next_start").next_start - latest_start > 3600_000 - 100

@@ -84,8 +84,8 @@ def test_a_poke_crosses_a_socket():
     listener = sockets.Listener("default", "runner", hints.put)
     listener.start()
     assert hints.get(timeout=20) == ""  # As it binds.
-    enqueue("a" * 190, queue="q" * 190)
-    assert hints.get(timeout=20) == f"{'q' * 190} {'a' * 190}"
+    ref = enqueue("a" * 190, queue="q" * 190)
+    assert hints.get(timeout=20) == f"{'q' * 190} {'a' * 190} 0 {ref.id}"
     enqueue("a", delay=60)
     assert hints.get(timeout=20) == ""
     listener.stop()
@@ -97,8 +97,8 @@ def test_a_poke_crosses_the_server():
     listener = notify.Listener(lambda: connections.create_connection("default"), hints.put)
     listener.start()
     assert hints.get(timeout=20) == ""
-    enqueue("a")
-    assert hints.get(timeout=20) == "default a"
+    ref = enqueue("a")
+    assert hints.get(timeout=20) == f"default a 0 {ref.id}"
     listener.stop()
 
 
@@ -114,9 +114,8 @@ def test_a_stream_reaches_this_process_whole_and_others_thinned(poked, monkeypat
     hints = []
     monkeypatch.setattr(sockets, "send", lambda alias, hint, skip: hints.append(hint))
     monkeypatch.setattr(pokes, "time", SimpleNamespace(monotonic=lambda: 0))
-    for _ in range(30):
-        enqueue("a")
-    assert (len(poked), hints[0], hints[-1]) == (30, "default a", "")
+    refs = [enqueue("a") for _ in range(30)]
+    assert (len(poked), hints[0], hints[-1]) == (30, f"default a 0 {refs[0].id}", "")
     assert len(hints) <= throttle.BURST
 
 

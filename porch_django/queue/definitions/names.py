@@ -3,9 +3,8 @@
 import re
 from collections.abc import Iterable
 
+from porch_django import conf
 from porch_django.support import lists
-
-_NAME = re.compile(r"[A-Za-z0-9_.:-]{1,190}")
 
 TASK_PREFIX = "task:"
 _NOT_ASCII, _ESCAPED = re.compile(r"[^\0-\x7f]"), re.compile(r":([0-9a-f]{2,5}):")
@@ -14,7 +13,7 @@ _NOT_ASCII, _ESCAPED = re.compile(r"[^\0-\x7f]"), re.compile(r":([0-9a-f]{2,5}):
 def check(name: object, what: str) -> str:
     if not isinstance(name, str):
         raise TypeError(f"A {what} is text, not {type(name).__name__}.")
-    if not (match := _NAME.fullmatch(name)):
+    if not (match := conf.NAME.fullmatch(name)):
         raise ValueError(
             f"{name[:200]!r} is not a valid {what}: use 1 to 190 characters from "
             "A-Z, a-z, 0-9 and _ . : -"

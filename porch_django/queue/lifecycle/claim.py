@@ -1,63 +1,31 @@
-"""From waiting to running. Queues are served round-robin, and within one the order is exact."""
+"""From waiting to running. Queues share the threads, and within one the order is exact."""
 
-from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import NamedTuple
 
-from porch_django.db.base import MAX_IDS, MAX_LANES, SCHEDULED, Dialect, Lane, Sql, Survey
+from porch_django.db.base import Dialect, Survey
 from porch_django.queue import failures, limits
-from porch_django.queue.claims import Claim, new_token
+from porch_django.queue.claims import Claim, Outcome, new_token
 from porch_django.queue.definitions import registry
 from porch_django.queue.definitions.definition import Definition
+from porch_django.queue.lanes.backlog import Backlog, Pick
+from porch_django.queue.lanes.capacity import Capacity
+from porch_django.queue.lanes.large_payloads import Allowance
+from porch_django.queue.lanes.survey import survey as survey_lanes
 from porch_django.queue.lifecycle import expiry, finish, recover
 from porch_django.queue.lifecycle.merge import merge_duplicates
+from porch_django.queue.lifecycle.promote import Promoter
 from porch_django.support import logs
 from porch_django.wake import pokes
+from porch_django.wake.hints import NewJob
 
 logger = logs.SafeLogger(__name__)
 
-_PROMOTIONS_PER_POLL = 20
 _CONTENDED_MS = 50
 _UNKNOWN_KINDS_LOGGED = 1000
-
-
-@dataclass(frozen=True, slots=True)
-class Capacity:
-    """How much a runner can take: at most `jobs`, and only while some thread `time` is left.
-
-    A job uses up its `cost` of that time, so many quick jobs fit where one slow job does.
-    """
-
-    jobs: int
-    time: int = 1
-    cost: Callable[[Definition], int] = lambda definition: 1
-    async_jobs: int | None = None  # Free places on the event loop, where those take no thread.
-
-    def __bool__(self) -> bool:
-        return self.jobs > 0 and (self.time > 0 or bool(self.async_jobs))
-
-    def fits(self, definition: Definition) -> int:
-        """How many jobs of this kind there is room for."""
-        if definition.is_async and self.async_jobs is not None:
-            return min(self.jobs, self.async_jobs)
-        return max(min(self.jobs, -(-self.time // self.cost(definition))), 0)
-
-    def share_out(self, kinds: Mapping[str, Definition], in_order: list[str]) -> dict[str, int]:
-        """How many of these jobs fit, by kind, taking them in order."""
-        costs = {kind: self.cost(definition) for kind, definition in kinds.items()}
-        shares, time, places = Counter[str](), self.time, self.async_jobs
-        for kind in in_order:
-            if places is not None and kinds[kind].is_async:
-                shares[kind] += places > 0
-                places -= 1
-            elif time > 0:
-                shares[kind] += 1
-                time -= costs[kind]
-            if len(shares) == MAX_LANES:
-                break
-        return +shares
+_FEW_LANES = 4
 
 
 class Poll(NamedTuple):
@@ -66,7 +34,7 @@ class Poll(NamedTuple):
 
 
 class Dispatcher:
-    """Knows which lanes had due jobs at the last poll, and claims from them until each is empty."""
+    """Learns from polls and hints which jobs are due, and claims them until none is left."""
 
     def __init__(
         self,
@@ -78,29 +46,41 @@ class Dispatcher:
         self._importing = importing
         self._runner_id = runner_id
         self._queues = queues
-        self._lanes: dict[str, dict[str, Definition]] = {}
-        self._last_queue = ""
-        self._admissions: dict[Lane, limits.Admission] = {}
+        self._promoter = Promoter()
+        self._backlog = Backlog()
+        self._admissions: dict[Definition, limits.Admission] = {}
+        self._sizes: dict[Definition, int] = {}  # Of the kinds whose last payloads were large.
         self._unknown: set[str] = set()
+        self._picks: list[Pick] = []  # Those of the last claim.
+        self._apart: set[str] = set()  # Queues that were in a claim which failed.
         self.next_tick: int | None = None  # Of any schedule, as of the last poll.
-        self.moved = 0  # Jobs claimed, or held by a limit, since the last poll.
+        # Since the last poll:
+        self._overtaken = False  # Whether another runner has had a job that this one chose.
+        self.only_hinted = True  # Whether every job was named by a hint, and was there.
+        self.moved = 0  # Jobs claimed, or held by a limit.
         self.met_limit = False  # Whether any of those has a limit.
         self.held_back = False  # Whether a limit held any, and so may need a review soon.
 
     @property
     def has_lanes(self) -> bool:
-        return bool(self._lanes)
+        return bool(self._backlog)
+
+    def serves(self, queue: str) -> bool:
+        return self._queues is None or queue.lower() in self._queues
+
+    # Learning of jobs
 
     def poll(self, db: Dialect) -> Poll:
         """Promote the jobs whose time has come, and learn which lanes have work."""
-        survey = db.survey()
-        if moved := _promote_due(db, survey):
-            survey = db.survey()
-        self.next_tick = survey.next_tick
-        self._lanes, self.moved, self.met_limit, self.held_back = {}, 0, False, False
-        for queue, kind in survey.lanes:
-            if self._serves(queue) and (definition := self._find(kind)):
-                self._lanes.setdefault(queue, {})[kind] = definition
+        survey = survey_lanes(db, self._queues)
+        if moved := self._promote_due(db, survey):
+            survey = survey_lanes(db, self._queues)
+        self.next_tick, self._backlog = survey.next_tick, Backlog()
+        for head in survey.heads:
+            if definition := self._find(head[1]):
+                self._backlog.add(head, definition, alone=False)
+        self.moved, self.only_hinted = 0, not self._backlog
+        self._overtaken = self.met_limit = self.held_back = False
         times = [
             at for at in (survey.next_due, survey.next_review, survey.next_expiry) if at is not None
         ]
@@ -110,43 +90,26 @@ class Dispatcher:
         soonest = survey.now + (0 if moved or min(times) > survey.now else _CONTENDED_MS)
         return Poll(survey.now, max(int(min(times)), soonest))
 
-    def follow(self, hint: str) -> bool:
-        """Take the lane that a poke names, as "queue kind", unless others have work."""
-        queue, _, kind = hint.partition(" ")
-        if self._lanes or not self._serves(queue) or not (definition := registry.get(kind)):
-            return False
-        self._lanes = {queue: {kind: definition}}
-        return True
+    def follow(self, job: NewJob) -> bool:
+        """Count in a job that a hint names. False if that takes a poll."""
+        if definition := registry.get(job.kind):
+            head = (job.queue, job.kind, (-job.priority, job.id))
+            self._backlog.add(head, definition, alone=True)
+        return bool(definition)
 
-    def can_claim(self, capacity: Capacity) -> bool:
-        return bool(capacity) and any(self._has_work(queue, capacity) for queue in self._lanes)
-
-    def claim(self, db: Dialect, capacity: Capacity) -> list[Claim]:
-        """Claim from the next queue, in the order that the jobs should start."""
-        queues = sorted(self._lanes, key=lambda queue: (queue <= self._last_queue, queue))
-        queue = self._last_queue = next(q for q in queues if self._has_work(q, capacity))
-        kinds = self._lanes[queue]
-        shares = self._share_out(db, queue, capacity)
-        limited = {kind: shares.pop(kind) for kind in list(shares) if kinds[kind].limited}
-        claims = self._claim_unlimited(db, queue, shares) if shares else []
-        for kind, count in limited.items():
-            claims += self._claim_limited(db, queue, kind, count)
-        if not kinds:
-            del self._lanes[queue]
-        self.moved += len(claims)
-        claims.sort(key=lambda claim: (-claim.priority, claim.id))
-        return merge_duplicates(db, expiry.drop_expired(db, claims))
-
-    def skip_queue(self) -> str:
-        """Leave the queue of the last claim until the next poll, and return its name."""
-        self._lanes.pop(self._last_queue, None)
-        return self._last_queue
-
-    def _has_work(self, queue: str, capacity: Capacity) -> bool:
-        return any(map(capacity.fits, self._lanes[queue].values()))
-
-    def _serves(self, queue: str) -> bool:
-        return self._queues is None or queue.lower() in self._queues
+    def _promote_due(self, db: Dialect, survey: Survey) -> int:
+        """Put delayed jobs, and those that a limit has room for, in their lanes."""
+        moved = 0
+        if survey.next_expiry is not None and survey.next_expiry <= survey.now:
+            moved += expiry.discard_expired(db)
+        if survey.next_due is not None and survey.next_due <= survey.now:
+            moved += self._promoter.promote(db, survey.now)
+        if survey.next_review is not None and survey.next_review <= survey.now:
+            reviewed, released = limits.review(db)
+            moved += reviewed
+            if released:
+                pokes.send_on_commit(db.connection)
+        return moved
 
     def _find(self, kind: str) -> Definition | None:
         # A kind that was not found is not searched for again: that may mean a failing import.
@@ -160,66 +123,116 @@ class Dispatcher:
                     )
         return registry.get(kind)
 
-    def _share_out(self, db: Dialect, queue: str, capacity: Capacity) -> dict[str, int]:
-        """How many jobs to take of each kind, so that together they are the queue's first."""
-        kinds = self._lanes[queue]
-        depths = {kind: fit for kind, its in kinds.items() if (fit := capacity.fits(its))}
-        if len(depths) == 1:
-            return depths
-        names = list(depths)
-        heads = [names[position] for position in db.peek(queue, depths, capacity.jobs)]
-        if len(heads) < capacity.jobs:
-            for empty in depths.keys() - heads:
-                del kinds[empty]
-        return capacity.share_out(kinds, heads)
+    # Claiming
 
-    def _claim_unlimited(self, db: Dialect, queue: str, shares: dict[str, int]) -> list[Claim]:
-        kinds, token = self._lanes[queue], new_token()
-        rows = db.claim(queue, shares, db.claimed_by(self._runner_id, token))
-        known = {kind: (kinds[kind], token, queue) for kind in shares}
-        claims = [Claim(*row[1:] + known[row[0]]) for row in rows]
-        if len(rows) < sum(shares.values()):
-            got = Counter(row[0] for row in rows)
-            for dry in [kind for kind, count in shares.items() if got[kind] < count]:
-                del kinds[dry]
+    def can_claim(self, capacity: Capacity) -> bool:
+        return self._backlog.has_room(capacity)
+
+    def claim(self, db: Dialect, capacity: Capacity) -> list[Claim]:
+        """Claim the jobs whose turn it is, in the order that they should start."""
+        picks = self._picks = []
+        try:
+            capacity = replace(capacity, sizes=self._sizes)
+            self._backlog.choose(db, capacity, picks, self._apart, self._overtaken)
+            claims = self._claim(db, picks, Allowance(capacity.bytes))
+            claims = merge_duplicates(db, expiry.drop_expired(db, claims))
+        except Exception:
+            self._put_back(picks)
+            raise
+        if self._apart:
+            self._apart -= {pick.cursor.queue for pick in picks}
         return claims
 
-    def _claim_limited(self, db: Dialect, queue: str, kind: str, count: int) -> list[Claim]:
-        lane, kinds, self.met_limit = (queue, kind), self._lanes[queue], True
-        if lane not in self._admissions:
-            self._admissions[lane] = limits.Admission(self._runner_id, lane, kinds[kind])
-        claims, held = self._admissions[lane].claim(db, count)
+    def set_aside(self) -> list[str]:
+        """After a fault: the queues that may be to blame, which are now claimed from one by one.
+
+        One that failed on its own is left until the next poll.
+        """
+        queues = sorted({pick.cursor.queue for pick in self._picks})
+        self._apart.update(queues)
+        if len(queues) == 1:
+            self._backlog.drop_queue(queues[0])
+        elif not queues:
+            self._backlog = Backlog()
+        return queues
+
+    def _put_back(self, picks: list[Pick]) -> None:
+        self.only_hinted = False
+        for pick in picks:
+            self._backlog.resume(pick.cursor, pick.start)
+
+    def _claim(self, db: Dialect, picks: list[Pick], allowance: Allowance) -> list[Claim]:
+        turns = {queue: n for n, queue in enumerate(dict.fromkeys(p.cursor.queue for p in picks))}
+
+        def in_turn(claim: Claim) -> tuple[int, int, int]:
+            return turns[claim.queue], -claim.priority, claim.id
+
+        claims = self._claim_unlimited(db, picks, allowance)
+        claims.sort(key=in_turn)
+        if excess := claims[allowance.load(db, claims) :]:
+            del claims[-len(excess) :]
+            finish.record(db, [Outcome.unstarted(claim) for claim in excess])
+            self._put_back(picks)
+        elif limited := [pick for pick in picks if pick.cursor.definition.limited]:
+            for pick in limited:
+                claims += self._claim_limited(db, pick, allowance)
+            claims.sort(key=in_turn)
+        if self._sizes:
+            for pick in picks:
+                self._sizes.pop(pick.cursor.definition, None)
+        self._sizes |= allowance.largest
+        self.moved += len(claims)
+        return claims
+
+    def _claim_unlimited(self, db: Dialect, picks: list[Pick], allowance: Allowance) -> list[Claim]:
+        """By id, one statement serves any number of lanes. By lane, it can't be overtaken."""
+        if not (picks := [pick for pick in picks if not pick.cursor.definition.limited]):
+            return []
+        token, small = new_token(), allowance.small(sum(pick.count for pick in picks))
+        if picks[0].ids and not (self._overtaken and len(picks) <= _FEW_LANES):
+            return self._claim_by_id(db, picks, token, small)
+        return [claim for pick in picks for claim in self._claim_by_lane(db, pick, token, small)]
+
+    def _claim_by_lane(self, db: Dialect, pick: Pick, token: int, small: int) -> list[Claim]:
+        cursor, changes = pick.cursor, db.claimed_by(self._runner_id, token)
+        rows = db.claim_lane((cursor.queue, cursor.kind, pick.start), pick.count, changes, small)
+        if len(rows) < pick.count:
+            self._backlog.drop(cursor)
+        else:
+            rank, last_id = max([(-row[1], row[0]) for row in rows])
+            self._backlog.resume(cursor, (rank, last_id + 1))
+        known = (cursor.definition, token, cursor.queue)
+        return [Claim(*row + known) for row in rows]
+
+    def _claim_by_id(self, db: Dialect, picks: list[Pick], token: int, small: int) -> list[Claim]:
+        known = {
+            job_id: (pick.cursor.definition, token, pick.cursor.queue)
+            for pick in picks
+            for job_id in pick.ids
+        }
+        kinds = {pick.cursor.kind for pick in picks}
+        rows = db.claim_ids(list(known), kinds, db.claimed_by(self._runner_id, token), small)
+        if len(rows) < len(known):
+            self._overtaken, self.only_hinted = True, False
+        return [Claim(*row + known[row[0]]) for row in rows]
+
+    def _claim_limited(self, db: Dialect, pick: Pick, allowance: Allowance) -> list[Claim]:
+        cursor, self.met_limit, self.only_hinted = pick.cursor, True, False
+        if not allowance:
+            self._put_back([pick])
+            return []
+        if cursor.definition not in self._admissions:
+            admission = limits.Admission(self._runner_id, cursor.definition)
+            self._admissions[cursor.definition] = admission
+        admission = self._admissions[cursor.definition]
+        claims, held = admission.claim(db, (cursor.queue, cursor.kind), pick.count, allowance)
         self.moved += held
         self.held_back |= bool(held)
-        if len(claims) < count and not held:
-            del kinds[kind]
+        if held or not allowance or len(claims) == pick.count:
+            self._backlog.resume(cursor, pick.start)  # A limit may have passed over some.
+        else:
+            self._backlog.drop(cursor)
         return claims
-
-
-def _promote_due(db: Dialect, survey: Survey) -> int:
-    """Put delayed jobs, and those that a limit has room for, in their lanes."""
-    moved = 0
-    if survey.next_expiry is not None and survey.next_expiry <= survey.now:
-        moved += expiry.discard_expired(db)
-    if survey.next_due is not None and survey.next_due <= survey.now:
-        for _ in range(_PROMOTIONS_PER_POLL):
-            moved += (promoted := _promote_delayed(db))
-            if promoted < MAX_IDS:
-                break
-    if survey.next_review is not None and survey.next_review <= survey.now:
-        reviewed, released = limits.review(db)
-        moved += reviewed
-        if released:
-            pokes.send_on_commit(db.connection)
-    return moved
-
-
-def _promote_delayed(db: Dialect) -> int:
-    with db.writing():
-        due = f"{SCHEDULED} AND not_before <= {db.clock()} ORDER BY not_before LIMIT {MAX_IDS}"
-        # MySQL assigns from left to right, so `due_at` has to come first.
-        due_at = Sql("CASE WHEN not_before > due_at THEN not_before ELSE due_at END")
-        return db.update(db.lock_ids(db.by_claim, due), {"due_at": due_at, "not_before": 0})
 
 
 def mark_alone(db: Dialect, claim: Claim) -> bool:

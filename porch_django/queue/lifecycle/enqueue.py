@@ -20,7 +20,7 @@ from porch_django.queue.definitions.definition import Definition, digest
 from porch_django.queue.definitions.options import check_priority, period
 from porch_django.support import clock, internals
 from porch_django.support.clock import Duration
-from porch_django.wake import pokes
+from porch_django.wake import hints, pokes
 
 _CHUNK_ROWS = 2000
 _CHUNK_BYTES = 2**20
@@ -167,7 +167,8 @@ def write(job: NewJob) -> JobRef:
         internals.break_transaction(db.connection)
         raise
     later = job.delay_ms or job.not_before
-    pokes.send_on_commit(db.connection, "" if later else f"{job.queue} {job.kind}")
+    hint = "" if later else hints.new_job(job.queue, job.kind, job.priority, job_id)
+    pokes.send_on_commit(db.connection, hint)
     return JobRef(job_id, job.kind, job.result_id)
 
 

@@ -1,6 +1,7 @@
 """The account of a runner's claims, from the claim until its outcome is in the database."""
 
 import time
+from collections import Counter
 from collections.abc import Container
 
 from porch_django import conf
@@ -23,6 +24,7 @@ class Ledger:
         self._tally = tally
         self._recorder = recorder
         self._held: dict[int, Claim] = {}
+        self._held_bytes = 0
         self._doubt_until = 0.0
         self.finished = 0
         self.failed = 0
@@ -35,17 +37,27 @@ class Ledger:
         """Jobs that have ended, and whose outcome can't be written. Nothing waits for them."""
         return len(self._recorder.parked)
 
+    @property
+    def payload_bytes(self) -> int:
+        unwritten = (*self._recorder.pending, *self._recorder.parked)
+        return self._held_bytes + _bytes_of([outcome.claim for outcome in unwritten])
+
+    def by_queue(self) -> Counter[str]:
+        """The jobs that run or are about to, by their queue in lower case."""
+        return Counter(claim.queue.lower() for claim in self._held.values())
+
     def add(self, claims: list[Claim]) -> list[Claim]:
         """Returns those to run. A job that was taken over may come back while it runs here."""
         if again := [claim for claim in claims if claim.id in self._held]:
             self._recorder.pending += [Outcome.unstarted(c, _STILL_RUNNING_SECONDS) for c in again]
             claims = [claim for claim in claims if claim.id not in self._held]
         self._held.update({claim.id: claim for claim in claims})
+        self._held_bytes += _bytes_of(claims)
         return claims
 
     def end(self, outcomes: list[Outcome]) -> None:
-        for outcome in outcomes:
-            self._held.pop(outcome.claim.id, None)
+        ended = [self._held.pop(outcome.claim.id, None) for outcome in outcomes]
+        self._held_bytes -= _bytes_of([claim for claim in ended if claim])
         self._recorder.pending += outcomes
         self._tally.add(outcomes)
         endings = [outcome.ending for outcome in outcomes]
@@ -71,3 +83,7 @@ class Ledger:
         if released := recover.release(db, self.runner_id, ids, departure):
             pokes.send(db.alias)
         return released == len(ids)
+
+
+def _bytes_of(claims: list[Claim]) -> int:
+    return sum([len(claim.payload) for claim in claims])

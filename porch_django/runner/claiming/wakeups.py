@@ -8,6 +8,9 @@ from porch_django.wake.throttle import FOLLOW_UP_SECONDS
 
 _FIRST_BACKOFF_SECONDS = 0.005
 _LONGEST_BACKOFF_SECONDS = 1
+_SLOW_POLL_SECONDS = 0.02
+_REST = 5  # From the start of a slow poll to that of the next, in times its length.
+_LONGEST_REST_SECONDS = 0.5
 
 
 class Wakeups:
@@ -19,7 +22,8 @@ class Wakeups:
         self._poll_at = 0.0  # So the first step polls: the poke at boot.
         self._polled_at = 0.0
         self._poked = False
-        self._hint = ""
+        self._owed = False  # A poll for the runner's own reasons, once a thread is free.
+        self._poll_seconds = (0.0, 0.0)  # What the last two took.
         self._follow_up_at = 0.0  # For the pokes that a sender's throttle may have dropped.
         self._backoff = 0.0
 
@@ -28,11 +32,8 @@ class Wakeups:
     def wake(self) -> None:
         self._woken.set()
 
-    def note_poke(self, hint: str) -> None:
-        # With news of several lanes, only a poll can tell which job comes first.
-        self._hint = hint if not self._poked or hint == self._hint else ""
-        if not hint:
-            self._follow_up_at = time.monotonic() + FOLLOW_UP_SECONDS
+    def note_poke(self) -> None:
+        self._follow_up_at = time.monotonic() + FOLLOW_UP_SECONDS
         self._poked = True
 
     def _ring(self) -> None:
@@ -50,36 +51,38 @@ class Wakeups:
     def close(self) -> None:
         self._timer.cancel()
 
-    def take_hint(self) -> str:
-        """The lane of a lone new job, unless a poll is due anyway."""
-        hint, self._hint = self._hint, ""
-        return hint if time.monotonic() < self._poll_at else ""
-
     def seconds_until_poll(self, can_claim: bool) -> float:
         poll_at = self._poll_at
-        if can_claim and self._poked:
+        if can_claim and self._owed:
             return 0
-        if can_claim and self._follow_up_at > self._polled_at:
-            poll_at = min(poll_at, self._follow_up_at)
+        if can_claim and (self._poked or self._follow_up_at > self._polled_at):
+            poll_at = min(poll_at, max(0 if self._poked else self._follow_up_at, self._rested_at()))
         return max(poll_at - time.monotonic(), 0)
+
+    def _rested_at(self) -> float:
+        """Where polls are slow, as with thousands of lanes, pokes may not keep the runner at it."""
+        if (seconds := min(self._poll_seconds)) < _SLOW_POLL_SECONDS:  # One may be chance.
+            return 0
+        return self._polled_at + min(seconds * _REST, _LONGEST_REST_SECONDS)
 
     def is_quiet(self) -> bool:
         """Whether nothing suggests that a job is due."""
-        return bool(self.seconds_until_poll(can_claim=True)) and not self._backoff
+        return bool(self.seconds_until_poll(can_claim=True)) and not (self._backoff or self._poked)
 
     def poll_within(self, seconds: float) -> None:
         if (poll_at := time.monotonic() + seconds) < self._poll_at:
             self._poll_at = poll_at
 
     def poll_when_free(self) -> None:
-        self._hint, self._poked = "", True
+        self._owed = True
 
     def begin_poll(self, sweep_seconds: float) -> None:
-        self._hint, self._poked, self._polled_at = "", False, time.monotonic()
+        self._owed, self._poked, self._polled_at = False, False, time.monotonic()
         self._poll_at = self._polled_at + sweep_seconds
 
     def end_poll(self, next_at: int | None, now: int, *, found_work: bool) -> None:
         """`next_at` and `now` are on the database's clock."""
+        self._poll_seconds = self._poll_seconds[1], time.monotonic() - self._polled_at
         self._timer.arm(next_at, now)
         if not found_work:
             self._backoff = 0

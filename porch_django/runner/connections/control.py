@@ -156,7 +156,7 @@ class ControlConnection:
             return self.is_busy(error)
         return True
 
-    def _is_fault(self, error: Exception) -> bool:
+    def is_fault(self, error: Exception) -> bool:
         return not self.is_busy(error) and (not isinstance(error, Error) or self._takes_writes())
 
     def _reconnect(self) -> Dialect:
@@ -173,7 +173,7 @@ class ControlConnection:
 
     def pass_over(self, error: Exception, doing: str) -> None:
         """Report a fault, so that the caller can go on with other work. Raise any other error."""
-        if not self._is_fault(error):
+        if not self.is_fault(error):
             raise error
         if self._report(error, doing) and isinstance(error, Error):
             self._reconnect()  # The session may be to blame, as a stale prepared statement is.
@@ -202,7 +202,7 @@ class ControlConnection:
         if self.is_busy(error):
             return _BUSY_SECONDS
         longest = min(_LONGEST_BACKOFF_SECONDS, conf.get().lease / 10)
-        is_fault = self._is_fault(error)
+        is_fault = self.is_fault(error)
         self.close()
         if is_fault:
             return 0 if self._report(error, doing) else longest

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from porch_django.queue.attempts import Attempt
 from porch_django.queue.claims import Claim
 from porch_django.queue.definitions.definition import Definition
-from porch_django.queue.lifecycle.claim import Capacity
+from porch_django.queue.lanes.capacity import Capacity
 
 _HORIZON = 100_000  # Microseconds, as is every time here.
 

@@ -8,10 +8,12 @@ from porch_django.db import dialects
 from porch_django.jobs import enqueue, job
 from porch_django.models import Job, Limit
 from porch_django.queue.claims import Ending, Outcome
+from porch_django.queue.lanes.capacity import Capacity
 from porch_django.queue.lifecycle import actions, finish
-from porch_django.queue.lifecycle.claim import Capacity, Dispatcher
+from porch_django.queue.lifecycle.claim import Dispatcher
 from porch_django.support import clock
-from tests.queue.helpers import claim
+from porch_django.wake.hints import NewJob
+from tests.queue.helpers import claim, clear_indexes, database_work
 
 pytestmark = pytest.mark.django_db
 
@@ -43,16 +45,6 @@ def test_batches_follow_priority_then_id_across_kinds():
 def test_more_kinds_than_fit_in_one_statement():
     ids = [job(f"kind{n}")(nothing).enqueue().id for n in range(520)]
     assert [c.id for c in claim(600)] == ids
-
-
-def test_queues_take_turns():
-    handler = job(nothing)
-    for queue in "aaabbc":
-        handler.using(queue=queue, priority=ord(queue)).enqueue()
-    db, dispatcher = dialects.current(), Dispatcher(1)
-    dispatcher.poll(db)
-    claims = [c for _ in range(5) for c in dispatcher.claim(db, Capacity(1))]
-    assert "".join(chr(c.priority) for c in claims) == "abcab"
 
 
 def test_a_due_retry_goes_before_newer_jobs_and_remembers_when_it_was_due():
@@ -99,30 +91,8 @@ def test_a_batch_costs_one_statement_to_claim_and_one_to_finish():
     assert not Job.objects.exists()
 
 
-def steps_to_claim():
-    """How much work the database does to look and to claim two jobs, in its own units."""
-    db = dialects.current()
-    if connection.vendor == "sqlite":
-        steps = []
-        connection.connection.set_progress_handler(lambda: steps.append(1), 10)
-        assert len(claim(2)) == 2
-        connection.connection.set_progress_handler(None, 0)
-        return len(steps)
-
-    def read_so_far():
-        if connection.vendor == "mysql":
-            return sum(int(row[1]) for row in db.rows("SHOW SESSION STATUS LIKE 'Handler_read%'"))
-        return db.rows(
-            "SELECT sum(pg_stat_get_xact_tuples_returned(oid)"
-            " + pg_stat_get_xact_blocks_fetched(oid)) FROM pg_class WHERE relname LIKE 'wf_jobs%'"
-        )[0][0]
-
-    before = read_so_far()
-    assert len(claim(2)) == 2
-    return read_so_far() - before
-
-
 def test_rows_that_cannot_run_are_never_read():
+    clear_indexes()
     first, second = job("first")(nothing), job("second")(nothing)
     many = [{}] * 4000
     for fields in ({"state": "failed"}, {"limit_id": 7}, {"kind": "unknown"}):
@@ -133,7 +103,9 @@ def test_rows_that_cannot_run_are_never_read():
     actions.pause("paused")
     first.enqueue()
     second.enqueue_many(many)
-    assert steps_to_claim() < 1000
+    with database_work() as work:
+        assert len(claim(2)) == 2
+    assert work.steps < 1000
 
 
 def test_an_unknown_kind_is_logged_as_text(caplog):
@@ -144,18 +116,22 @@ def test_an_unknown_kind_is_logged_as_text(caplog):
 
 
 @pytest.mark.parametrize(
-    ("hint", "claimed"),
-    [("default a", 1), ("paused a", 0), ("other a", 0), ("default new", 0), ("'; --", 0)],
+    ("queue", "kind", "named", "claimed"),
+    [
+        ("default", "a", "a", 1),
+        ("paused", "a", "a", 0),
+        ("default", "b", "b", 0),
+        ("q", "b", "a", 0),
+    ],
 )
-def test_a_hint_leads_to_a_job_with_no_poll_but_only_to_one_that_may_start(hint, claimed):
-    handler = job("a")(lambda: None)
-    for queue in ("default", "paused", "other"):
-        handler.using(queue=queue).enqueue()
-    enqueue("new")
+def test_a_hint_leads_to_a_job_with_no_poll_but_only_to_one_that_may_start(
+    queue, kind, named, claimed
+):
+    job("a")(nothing)
     actions.pause("paused")
-    dispatcher = Dispatcher(1, frozenset({"default", "paused"}))
-    claims = dispatcher.claim(dialects.current(), Capacity(1)) if dispatcher.follow(hint) else []
-    assert len(claims) == claimed
+    dispatcher = Dispatcher(1)
+    dispatcher.follow(NewJob(queue, named, 0, enqueue(kind, queue=queue).id))
+    assert len(dispatcher.claim(dialects.current(), Capacity(1))) == claimed
 
 
 def test_batches_of_one_lane_keep_their_order_and_miss_nothing_that_comes_in_ahead():
@@ -170,18 +146,21 @@ def test_batches_of_one_lane_keep_their_order_and_miss_nothing_that_comes_in_ahe
     urgent = handler.using(priority=9).enqueue().id
     dispatcher.poll(db)
     assert batch(2) == [urgent, ids[1]]
-    unannounced = handler.using(priority=9).enqueue().id
-    assert sorted(batch(9)) == [*ids[2:4], unannounced]
+    hinted = handler.using(priority=9).enqueue().id
+    dispatcher.follow(NewJob("default", "a", 9, hinted))
+    assert batch(9) == [hinted, *ids[2:4]]
 
 
 @pytest.mark.skipif(connection.vendor != "postgresql", reason="The others name their index")
-def test_a_claim_that_goes_on_from_the_last_still_uses_the_claim_index():
-    handler, db = job("a")(nothing), dialects.current()
-    handler.enqueue_many([{}] * 5000)
-    handler.using(delay=600).enqueue_many([{}] * 5000)
+@pytest.mark.parametrize("kinds", [1, 2])
+def test_a_claim_that_goes_on_from_the_last_still_uses_the_claim_index(kinds):
+    db, dispatcher = dialects.current(), Dispatcher(1)
+    for n in range(kinds):
+        job(f"kind{n}")(nothing).enqueue_many([{}] * 5000)
+    job("later")(nothing).using(delay=600).enqueue_many([{}] * 5000)
     db.run("ANALYZE wf_jobs")
+    dispatcher.poll(db)
     with CaptureQueriesContext(connection) as queries:
-        for _ in range(2):
-            db.claim("default", {"a": 10}, db.claimed_by(1, 1))
-    assert "id >" in queries[-1]["sql"]
-    assert "wf_jobs_claim" in str(db.rows(f"EXPLAIN {queries[-1]['sql']}"))
+        dispatcher.claim(db, Capacity(10, 10))
+    assert "id >=" in queries[0]["sql"]
+    assert str(db.rows(f"EXPLAIN {queries[0]['sql']}")).count("wf_jobs_claim") == 2

@@ -29,8 +29,9 @@ from porch_django.jobs import (
 from porch_django.models import Job
 from porch_django.queue.claims import Ending, Outcome
 from porch_django.queue.failures import Failure
+from porch_django.queue.lanes.capacity import Capacity
 from porch_django.queue.lifecycle import actions, finish, recover
-from porch_django.queue.lifecycle.claim import Capacity, Dispatcher
+from porch_django.queue.lifecycle.claim import Dispatcher
 from porch_django.runner.execution import interruptions
 from porch_django.support import clock
 from porch_django.testing import drain, enqueued

@@ -4,7 +4,8 @@ import pytest
 
 from porch_django.db import dialects
 from porch_django.jobs import Concurrency, job
-from porch_django.queue.lifecycle.claim import Capacity, Dispatcher
+from porch_django.queue.lanes.capacity import Capacity
+from porch_django.queue.lifecycle.claim import Dispatcher
 from porch_django.runner.config import RunnerConfig
 from porch_django.runner.connections.control import Outage
 from porch_django.runner.execution.pool import Pool

@@ -20,11 +20,11 @@ def prefetch_after(seconds):
 
 @pytest.mark.parametrize(("seconds", "jobs"), [(None, 4), (30, 4), (0.01, 40), (0.00001, 500)])
 def test_four_idle_threads_take_what_starts_within_100_ms(seconds, jobs):
-    assert prefetch_after(seconds).capacity(500, 4, [], []).fits(WORK) == jobs
+    assert prefetch_after(seconds).capacity(500, 4, [], []).fits("default", WORK) == jobs
 
 
 def test_jobs_already_claimed_use_up_the_capacity():
-    assert prefetch_after(0.01).capacity(500, 1, [], [CLAIM] * 7).fits(WORK) == 3
+    assert prefetch_after(0.01).capacity(500, 1, [], [CLAIM] * 7).fits("default", WORK) == 3
 
 
 def test_a_thread_whose_quick_job_has_overrun_offers_none():
