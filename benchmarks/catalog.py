@@ -67,6 +67,16 @@ def _runners(label: str, count: int) -> Case:
     return Case(label, "porch", "scale.runners", {"count": count}, {"size": 160 * count})
 
 
+def _shape(
+    label: str,
+    function: str,
+    sizes: Mapping[str, float],
+    databases: tuple[str, ...] = DATABASES,
+    **arguments: object,
+) -> Case:
+    return Case(label, "porch", f"shapes.{function}", arguments, sizes, databases=databases)
+
+
 def _web(label: str, kind: str, rate: float) -> Case:
     arguments = {"kind": kind}
     function = "producers.web_writes"
@@ -194,6 +204,52 @@ MEASURES = {
     "upgrade": Measure(
         "Migrating a million jobs of 0.1.0, beside enqueues",
         [Case("porch", "porch", "upgrade.migrate", sizes={"size": 1_000_000})],
+        rounds=1,
+    ),
+    "spread": Measure(
+        "Drain of 20,000 jobs, by how they are spread",
+        [
+            _shape("one queue and kind", "spread", {"size": 20_000}),
+            _shape("beside a slow queue", "beside_slow_queue", {"size": 20_000}),
+            *(_shape(f"{n:,} queues", "spread", {"size": 20_000}, queues=n) for n in (500, 5000)),
+            *(_shape(f"{n:,} kinds", "spread", {"size": 20_000}, kinds=n) for n in (100, 1000)),
+        ],
+        rounds=1,
+    ),
+    "unserved": Measure(
+        "Enqueue to start, beside queues that the runner doesn't serve",
+        [_shape(f"{n:,} queues", "beside_unserved", {"size": 30}, queues=n) for n in (500, 5000)],
+        rounds=1,
+    ),
+    "payloads": Measure(
+        "Peak memory over 300 payloads of 1 MB",
+        [_shape(kind, "large_payloads", {"size": 300}, kind=kind) for kind in ("plain", "rate")],
+        rounds=1,
+    ),
+    "flood": Measure(
+        "Another queue's delay as 200,000 jobs come due",
+        [_shape("porch", "flood", {"size": 200_000})],
+        rounds=1,
+    ),
+    "snapshot": Measure(
+        "Lone jobs while an old snapshot is held",
+        [
+            _shape(label, "under_old_snapshot", {"size": 100, "passed": n}, ("PostgreSQL",))
+            for label, n in (("at first", 100), ("after 500,000 jobs", 500_000))
+        ],
+        rounds=1,
+    ),
+    "herd": Measure(
+        "Lone jobs among idle runners",
+        [
+            _shape(label, "idle_runners", {"size": 60}, count=n)
+            for label, n in (("1 runner", 1), ("16 runners", 16))
+        ],
+        rounds=1,
+    ),
+    "paused": Measure(
+        "A paused queue with 2,000 held rate keys",
+        [_shape("porch", "paused_rate_keys", {"size": 2000, "seconds": 5})],
         rounds=1,
     ),
     "runners": Measure(

@@ -138,6 +138,39 @@ TARGETS = [
         at_most=_LEVEL,
     ),
     *(
+        Target("spread", f"Drain, {label}", label, against=("one queue and kind",), at_least=1 / 3)
+        for label in ("beside a slow queue", "5,000 queues", "1,000 kinds")
+    ),
+    Target(
+        "spread", "Ten times the queues", "5,000 queues", against=("500 queues",), at_least=1 / 1.5
+    ),
+    Target(
+        "spread", "Ten times the kinds", "1,000 kinds", against=("100 kinds",), at_least=1 / 1.5
+    ),
+    Target(
+        "unserved",
+        "Ten times the unserved queues",
+        "5,000 queues",
+        "median",
+        ("500 queues",),
+        at_most=1.5,
+    ),
+    *(
+        Target("payloads", f"Memory with large payloads, {label}", label, "memory", at_most=250)
+        for label in ("plain", "rate")
+    ),
+    Target("flood", "Another queue's delay in a flood", figure="worst", at_most=1000),
+    Target(
+        "snapshot",
+        "Reads under an old snapshot",
+        "after 500,000 jobs",
+        "buffers",
+        ("at first",),
+        at_most=5,
+    ),
+    Target("herd", "Queries among 16 idle runners", "16 runners", "queries a job", at_most=15),
+    Target("paused", "CPU beside 2,000 paused rate keys", figure="core", at_most=2),
+    *(
         Target(
             "runners", f"50 ms jobs, each of {label}", label, "each", ("1 runner",), at_least=0.85
         )

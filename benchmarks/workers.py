@@ -84,11 +84,19 @@ class Worker:
     def _pids(self) -> list[int]:
         return _family(self._process.pid)
 
+    def cpu_seconds(self) -> float:
+        stats = (Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2] for pid in self._pids)
+        ticks = sum(int(field) for stat in stats for field in stat.split()[11:13])
+        return ticks / os.sysconf("SC_CLK_TCK")
+
+    def queries(self) -> int:
+        return self._queries.read_text().count("\n")
+
     def queries_a_minute(self, seconds: float) -> float:
-        before = self._queries.read_text().count("\n")
+        before = self.queries()
         if not before:
             raise RuntimeError("The query log is empty, so it is not seeing the worker's queries.")
         time.sleep(seconds)
         if self._process.poll() is not None:
             raise RuntimeError("The worker exited while it should have been idle.")
-        return (self._queries.read_text().count("\n") - before) * 60 / seconds
+        return (self.queries() - before) * 60 / seconds

@@ -1,5 +1,6 @@
 """porch, with no setting changed but for the number of async jobs."""
 
+import os
 import threading
 import time
 from typing import Any
@@ -7,12 +8,15 @@ from typing import Any
 from django.db.models import Max
 
 from benchmarks.project import ledger, work
-from porch_django.jobs import Batch, Concurrency, job
+from porch_django.jobs import Batch, Concurrency, Rate, job
 from porch_django.models import Job
 from porch_django.steps import run as run_step
+from porch_django.support import clock
 
 SLEEP_SECONDS = 0.05
 STUCK_KEY = "stuck"
+
+clock.shift_ms = int(os.environ.get("BENCH_CLOCK_SHIFT_MS", "0"))
 
 
 @job("sleep")
@@ -28,6 +32,22 @@ def keyed(n: int, key: str) -> None:
         threading.Event().wait()
 
 
+@job("slow", queue="slow")
+def slow(n: int) -> None:
+    ledger.mark(n)
+    time.sleep(5)
+
+
+@job("hourly", rate=Rate(1, per=3600, key="{key}"))
+def hourly(n: int, key: int) -> None:
+    ledger.mark(n)
+
+
+def _large(n: int, text: str) -> None:
+    ledger.mark(n)
+
+
+LARGE = {"plain": job("large")(_large), "rate": job("paced", rate=Rate(1, per=3600))(_large)}
 HANDLERS: dict[str, Any] = {
     "noop": job("noop")(work.noop),
     "insert": job("insert")(work.insert),
@@ -36,6 +56,7 @@ HANDLERS: dict[str, Any] = {
     "wait": job("wait")(work.wait),
 }
 FIFTY_KINDS = [job(f"kind{n}", queue=f"queue{n % 10}")(work.noop) for n in range(50)]
+MANY = [job(f"many{n}")(work.noop) for n in range(int(os.environ.get("BENCH_KINDS", "0")))]
 
 
 def worker(kind: str) -> list[str]:
