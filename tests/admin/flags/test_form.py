@@ -1,5 +1,6 @@
 import pytest
 from django.contrib.auth.models import User
+from django.db import connection
 
 from porch_django import flags
 from porch_django.models import Flag
@@ -10,7 +11,7 @@ pytestmark = pytest.mark.django_db
 
 @pytest.fixture
 def people(admin_user):
-    names = {102: "ada", 103: "Zoë", 104: "o'brien", 105: "Ada"}
+    names = {102: "ada", 103: "Zoë", 104: "o'brien"}
     User.objects.bulk_create(
         User(pk=pk, username=name, email=f"{pk}@example.com") for pk, name in names.items()
     )
@@ -43,7 +44,6 @@ def test_a_list_of_users_is_read_as_meant(admin_client, people, typed):
 @pytest.mark.parametrize(
     ("typed", "words"),
     [
-        ("ADA", "auth.user:102 (ada), auth.user:105 (Ada)"),
         ("102@example.com", "any of 2 users"),
         ("103", "auth.user:103 (Zoë), auth.user:106 (103)"),
         ("nobody@example.com", "write id:nobody@example.com"),
@@ -56,6 +56,14 @@ def test_a_word_that_names_several_users_or_a_missing_address_is_refused(
     User.objects.create(pk=106, username="103", email="102@example.com")
     assert words in submit(admin_client, typed).context["form"].errors["actors"][0]
     assert not Flag.objects.exists()
+
+
+@pytest.mark.skipif(connection.vendor == "mysql", reason="Its usernames can't differ by case alone")
+def test_of_names_that_differ_by_case_only_the_exact_one_is_taken(admin_client, people):
+    User.objects.create(pk=105, username="Ada")
+    assert "any of 2 users" in submit(admin_client, "ADA").text
+    submit(admin_client, "Ada")
+    assert Flag.objects.get().actors == [{"model": "auth.user", "id": "105"}]
 
 
 def test_other_ids_are_kept_and_those_that_may_be_typos_are_pointed_out(admin_client, people):
