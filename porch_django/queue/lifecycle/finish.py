@@ -20,7 +20,7 @@ from django.utils.encoding import force_str
 
 from porch_django.db.base import Dialect, Sql, chunked, listed
 from porch_django.db.expressions import id_in
-from porch_django.models import Job, State
+from porch_django.models import Job, Schedule, State
 from porch_django.queue import failures, limits, middleware, results
 from porch_django.queue.batches import counts, settling
 from porch_django.queue.claims import Claim, Ending, Outcome, Standing
@@ -33,6 +33,7 @@ from porch_django.support import clock, logs
 logger = logs.SafeLogger(__name__)
 
 EXPIRED = "It expired before it started."
+_IS_LAST_RUN = "EXISTS (SELECT 1 FROM wf_schedules WHERE last_job_id = wf_jobs.id)"
 _UNCLAIMED = {"runner_id": None, "claim": None, "limit_id": 0, "alone": False}
 
 
@@ -262,12 +263,14 @@ def discard(db: Dialect, ids: Sequence[int], reason: str) -> int:
     stepped: list[int] = []
     for chunk in chunked(ids):
         rows = db.rows(
-            f"SELECT id, result_id, batch_id, has_steps FROM {db.by_id} "
+            f"SELECT id, result_id, batch_id, {_IS_LAST_RUN}, has_steps FROM {db.by_id} "
             f"WHERE id IN ({listed(chunk)}) "
-            "AND (result_id IS NOT NULL OR batch_id IS NOT NULL OR has_steps)"
+            f"AND (result_id IS NOT NULL OR batch_id IS NOT NULL OR {_IS_LAST_RUN} OR has_steps)"
         )
-        members.update(batch_id for _, _, batch_id, _ in rows if batch_id)
+        members.update(batch_id for _, _, batch_id, *_ in rows if batch_id)
         stepped += [job_id for job_id, *_, has_steps in rows if has_steps]
+        if last_runs := [job_id for job_id, *_, is_last_run, _ in rows if is_last_run]:
+            _tell_schedules(db, last_runs, reason)
         if keeping := [job_id for job_id, result_id, *_ in rows if result_id]:
             jobs = Job.objects.using(db.alias).filter(id_in(keeping)).defer("payload")
             results.keep(db, [results.of(job, "discarded", note=reason) for job in jobs])
@@ -278,3 +281,13 @@ def discard(db: Dialect, ids: Sequence[int], reason: str) -> int:
     if members:
         settling.after_commit(db, members)
     return deleted
+
+
+def _tell_schedules(db: Dialect, job_ids: Sequence[int], reason: str) -> None:
+    """Or a last run that is gone would read as a success.
+
+    A locked row is passed over: a runner must not wait for the app's transaction.
+    """
+    rows = Schedule.objects.using(db.alias)
+    free = rows.filter(last_job_id__in=job_ids).select_for_update(skip_locked=True)
+    rows.filter(pk__in=list(free.values_list("pk", flat=True))).update(last_discard_reason=reason)

@@ -8,10 +8,11 @@ from asgiref.sync import async_to_sync
 from django.db import connection, transaction
 from django.test.utils import CaptureQueriesContext
 
-from porch_django import schedules
+from porch_django import jobs, schedules
 from porch_django.db import dialects
 from porch_django.jobs import current, job
 from porch_django.models import Job, Schedule
+from porch_django.queue.schedules import actions
 from porch_django.queue.schedules.cron import Cron
 from porch_django.queue.schedules.declarations import declare
 from porch_django.queue.schedules.scheduler import Scheduler
@@ -271,3 +272,20 @@ class TestDeclaredByName:
             next_at = schedules.get("unlucky").next_at
             assert f"{next_at:%a %d %H:%M}" == "Fri 13 09:00"
             assert tick((clock.to_stamp(next_at) - dialects.current().now()) / 1000 + 1) == 1
+
+
+@pytest.mark.parametrize(
+    ("discard", "reason"),
+    [
+        (jobs.discard, "Code discarded it."),
+        (lambda ref: tick(30), "It expired before it started."),
+    ],
+)
+def test_a_run_that_was_discarded_is_not_taken_for_a_success(report, ran, discard, reason):
+    schedules.set("r", report.using(expires=10).prepare(), every=3600)
+    schedules.set("other", report.prepare(), every=3600)
+    discard(actions.run_now("", "r"))
+    reasons = Schedule.objects.order_by("pk").values_list("last_discard_reason", flat=True)
+    assert ([*reasons.all()], ran) == ([reason, None], [])
+    actions.run_now("", "r")
+    assert (drain(), [*reasons.all()]) == (1, [None, None])
