@@ -151,7 +151,7 @@ class Definition:
         arguments = self.restore(decoded)
         if BY_POSITION not in arguments:
             return self.function(**arguments)
-        args = [arguments.pop(name) for name in arguments.pop(BY_POSITION)]
+        args = [*map(arguments.pop, self.parameters.by_position(arguments.pop(BY_POSITION)))]
         return self.function(*args, **arguments)
 
     def key(self, template: str | None, payload: str | bytes, scope: str = "") -> str:

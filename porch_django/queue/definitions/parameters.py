@@ -9,7 +9,9 @@ from functools import cached_property
 from inspect import Parameter, Signature
 from typing import Any, Unpack, get_args, get_origin
 
-from porch_django.queue.codec import hints
+from django.views.decorators.debug import sensitive_variables
+
+from porch_django.queue.codec import hints, payloads
 from porch_django.queue.codec.hints import Hint
 
 # A payload's key that lists the arguments to pass by position. A wrapper may put its own before
@@ -18,8 +20,8 @@ BY_POSITION = "$by_position"
 
 _VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
 _POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
-# The wrapper of `transaction.atomic` and its like, which passes every argument on as it is.
-_PASSES_ALL_ON = ContextDecorator()(lambda: None).__code__
+# The wrappers of `transaction.atomic` and the like, which pass every argument on as it is.
+_PASS_ALL_ON = [wrap(lambda: None).__code__ for wrap in (ContextDecorator(), sensitive_variables())]
 
 if sys.version_info >= (3, 14):
     from annotationlib import Format
@@ -29,12 +31,19 @@ else:
     _UNEVALUATED: dict[str, Any] = {}
 
 
+def arguments_in(payload: str | bytes) -> dict[str, Any]:
+    """By name, as they were enqueued."""
+    arguments = payloads.decode(payload)
+    arguments.pop(BY_POSITION, None)
+    return arguments
+
+
 def _signatures(function: Any) -> Iterator[Signature]:
     """From the outermost wrapper inwards, as far as the first that names all that it takes."""
     while hasattr(function, "__wrapped__") and not (
         inspect.ismethod(function) or hasattr(function, "__signature__")
     ):
-        if getattr(function, "__code__", None) is not _PASSES_ALL_ON:
+        if getattr(function, "__code__", None) not in _PASS_ALL_ON:
             with suppress(ValueError):  # One written in C, such as `functools.cache`, has none.
                 signature = inspect.signature(function, follow_wrapped=False, **_UNEVALUATED)
                 yield signature
@@ -50,7 +59,7 @@ class Parameters:
         layers = list(_signatures(function))
         self._outer, self._inner = layers[0], layers[-1]
         # A wrapper that takes `*args` or `**kwargs` may supply or consume any argument.
-        self._wrapped = len(layers) > 1
+        self.wrapped = len(layers) > 1
         self._named: dict[str, Parameter] = {}
         for layer in layers:
             for parameter in layer.parameters.values():
@@ -73,6 +82,17 @@ class Parameters:
         inner = self._inner.parameters.values()
         return name in self.names or any(p.kind is Parameter.VAR_KEYWORD for p in inner)
 
+    def by_position(self, labels: list[str]) -> list[str]:
+        """Which of a payload's positional arguments to pass that way, in this function's order.
+
+        They may have been stored for another function, as those of an `on_failure` job are.
+        """
+        takes_only_any = self._takes_any and not self.positions
+        if not self.wrapped and (takes_only_any or self.names.issuperset(labels)):
+            return []
+        own = self.positions[: len(labels)]
+        return own if sorted(own) == sorted(labels) else labels
+
     def bind(
         self, args: tuple[Any, ...], kwargs: Mapping[str, Any], keyed: Set[str]
     ) -> Mapping[str, Any]:
@@ -81,9 +101,9 @@ class Parameters:
             raise TypeError(f"the name {BY_POSITION!r} is reserved. Rename it")
         if args:
             self._outer.bind(*args, **kwargs)
-        elif not self._wrapped:
+        elif not self.wrapped:
             return kwargs
-        if not self._wrapped:
+        if not self.wrapped:
             return {**dict(zip(self.positions, args, strict=False)), **kwargs}
         names = self._labels(len(args), kwargs.keys(), keyed)
         if unknown := keyed - {*names, *kwargs, *self.defaults}:

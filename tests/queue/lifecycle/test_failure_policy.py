@@ -1,5 +1,6 @@
 """`retry_on`, `RetryAfter`, `on_failure`, and a timeout for one enqueue."""
 
+import functools
 import time
 from datetime import timedelta
 
@@ -242,3 +243,31 @@ def test_so_it_must_for_a_name_among_kwargs():
 def test_an_unknown_option_of_one_enqueue_is_refused():
     with pytest.raises(TypeError, match="no option 'countdown'"):
         enqueue("work", countdown=5)
+
+
+def logged(function):
+    return functools.wraps(function)(lambda *args, **kwargs: function(*args, **kwargs))
+
+
+@pytest.mark.parametrize(
+    "callback",
+    [
+        lambda seen: lambda **arguments: seen.update(arguments),
+        lambda seen: lambda amount, order_id: seen.update(order_id=order_id, amount=amount),
+        lambda seen: lambda *, order_id, amount: seen.update(order_id=order_id, amount=amount),
+        lambda seen: sensitive_variables()(lambda **arguments: seen.update(arguments)),
+        lambda seen: logged(lambda amount, order_id: seen.update(order_id=order_id, amount=amount)),
+    ],
+    ids=["any", "reordered", "keyword-only", "masked", "decorated"],
+)
+def test_on_failure_gets_a_decorated_handlers_arguments_by_name(callback):
+    seen = {}
+
+    @job("charge", on_failure=job("undo")(callback(seen)))
+    @logged
+    def charge(order_id, amount):
+        raise GiveUp
+
+    charge.enqueue(7, 100)
+    drain(raise_errors=False)
+    assert seen == {"order_id": 7, "amount": 100}
