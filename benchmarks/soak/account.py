@@ -1,7 +1,6 @@
 """Setting what was done against what was owed."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
 
@@ -40,6 +39,7 @@ def of_orders(history: History, promises: Path) -> tuple[Breaches, str]:
     owed = [(name, what, SORTS[s].once) for name, s in orders.items() for what in SORTS[s].effects]
     left = Job.objects.values("kind", "payload", "state", "errors")
     breaches: Breaches = {
+        "sorts of order never placed": [*SORTS.keys() - orders.values()],
         "commits lost": [*{*promises.read_text().split()} - {*orders}],
         "effects lost": [(name, what) for name, what, _ in owed if not effects[name][what]],
         "atomic writes or callbacks doubled": [
@@ -79,8 +79,6 @@ def of_memory(history: History) -> tuple[Breaches, str]:
     return breaches, f"memory: {early:.1f} MB in the second quarter, {late:.1f} MB in the last"
 
 
-def unplanned_tracebacks(log: str) -> Iterator[str]:
-    """Handlers fail by plan, and as they lose the database. A runner itself never should."""
-    for record in log.split(" porch ")[1:]:
-        if "Traceback" in record and " failed " not in record.partition("\n")[0]:
-            yield record
+def unplanned_tracebacks(log: str) -> list[object]:
+    """A handler's traceback goes to its row, so any in the log is a runner's own."""
+    return [record for record in log.split(" porch ") if "Traceback" in record]

@@ -40,7 +40,7 @@ def soak(network: Network, server: Server, folder: Path, seed: int, seconds: flo
     print("takeovers:", log.count("Took over"))
     breaches: account.Breaches = {
         "processes that ended unasked": crashed,
-        "runners' own errors": [*account.unplanned_tracebacks(log)],
+        "runners' own errors": account.unplanned_tracebacks(log),
     }
     for found, summary in (
         account.of_orders(history, folder / "promises"),
