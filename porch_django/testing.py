@@ -6,11 +6,10 @@ from typing import Any
 
 from porch_django.db import dialects
 from porch_django.flags.overrides import override_flags
-from porch_django.queue.codec import payloads
 from porch_django.queue.definitions import names, registry
 from porch_django.queue.definitions.handlers import Handler
 from porch_django.queue.definitions.options import whole_number
-from porch_django.queue.definitions.parameters import BY_POSITION
+from porch_django.queue.definitions.parameters import arguments_in
 from porch_django.support import clock
 
 __all__ = ["drain", "enqueued", "override_flags"]
@@ -47,9 +46,5 @@ def enqueued(handler_or_kind: Handler[..., Any] | str) -> list[dict[str, Any]]:
         definition.kinds if (definition := registry.get(kind)) else [kind, names.task_kind(kind)]
     )
     jobs = Job.objects.using(dialects.alias()).filter(state=State.WAITING, kind__in=kinds)
-    found = [
-        payloads.decode(text) for text in jobs.order_by("pk").values_list("payload", flat=True)
-    ]
-    for arguments in found:
-        arguments.pop(BY_POSITION, None)
+    found = [*map(arguments_in, jobs.order_by("pk").values_list("payload", flat=True))]
     return [definition.restore(arguments) for arguments in found] if definition else found

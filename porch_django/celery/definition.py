@@ -4,7 +4,6 @@ import functools
 import inspect
 import math
 from collections.abc import Callable
-from contextvars import ContextVar
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -17,9 +16,6 @@ if TYPE_CHECKING:
     from porch_django.celery.task import Task
 
 _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600}
-
-# Each job runs in a context of its own, so this is set only for the attempt that asked to retry.
-_retrying: ContextVar[tuple[Definition, Options]] = ContextVar("porch_celery_retrying")
 
 
 class TaskDefinition(Definition):
@@ -39,19 +35,11 @@ class TaskDefinition(Definition):
         super().__init__(task.name, handler, options)
         self.sender = task
         self.parameters.positions = self.labels  # Masking goes by them.
-
-    @property
-    def options(self) -> Options:
-        """A failure is final, unless its attempt has called `retry`."""
-        definition, options = _retrying.get((self, self._options))
-        return options if definition is self else self._options
-
-    @options.setter
-    def options(self, options: Options) -> None:
-        self._options = options
+        self.parameters.wrapped = True
 
     def _run(self, args: list[Any], kwargs: dict[str, Any]) -> Any:
-        claim = current_attempt.get().claim
+        attempt = current_attempt.get()
+        claim = attempt.claim
         task_id = sending.task_id(claim.id, claim.result_id)
         request = running.Request(task_id, args, kwargs, claim.attempts, called_directly=False)
         state, value = running.trace(self.task, request)
@@ -63,9 +51,8 @@ class TaskDefinition(Definition):
                 rows.replace_arguments(sending.by_name(self.labels, *request.next_call))
             wait = max(0, sending.seconds_until(retry.when or 0))
             rows.expire_retry(wait)
-            _retrying.set(
-                (self, replace(self._options, max_attempts=claim.attempts + 2, backoff=wait))
-            )
+            # A failure is final, unless its attempt has called `retry`.
+            attempt.options = replace(self.options, max_attempts=claim.attempts + 2, backoff=wait)
             raise retry.exc or retry
         if state != "SUCCESS":
             raise value

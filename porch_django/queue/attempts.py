@@ -4,15 +4,14 @@ import math
 import time
 from collections.abc import Callable
 from contextvars import ContextVar
-from datetime import datetime, timedelta
+from datetime import datetime
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from porch_django.queue import failures, middleware
 from porch_django.queue.batches.handle import Batch
 from porch_django.queue.claims import Claim
-from porch_django.queue.codec import payloads
-from porch_django.queue.definitions.parameters import BY_POSITION
+from porch_django.queue.definitions import parameters
 from porch_django.queue.failures import Cancelled, Failure, stored_by_name
 from porch_django.support import clock
 from porch_django.support.clock import Duration
@@ -47,10 +46,7 @@ class RetryAfter(Exception):
 
     def __init__(self, duration: Duration) -> None:
         super().__init__(duration)
-        # One worked out from a deadline may be past. Under `retry_on`, an error would be final.
-        zero: Any = timedelta(0) if isinstance(duration, timedelta) else 0
-        is_past = isinstance(duration, int | float | timedelta) and duration < zero
-        self.seconds = 0.0 if is_past else clock.seconds(duration, "RetryAfter's duration")
+        self.seconds = clock.seconds_left(duration, "RetryAfter's duration")
 
     def __str__(self) -> str:
         return f"It asked to run again after {self.seconds:g} s."
@@ -70,11 +66,12 @@ class Attempt:
     __slots__ = (
         *("__weakref__", "began", "cancelled", "claim", "committed", "deadline"),
         *("interrupt", "lost", "progress", "saw_stop", "start_by", "timed_out"),
-        *("journal", "wanted_back"),
+        *("journal", "options", "wanted_back"),
     )
 
     def __init__(self, claim: Claim) -> None:
         self.claim = claim
+        self.options = claim.definition.options  # A task replaces them to set its own retries.
         self.began = time.monotonic()
         self.start_by = claim.start_by
         self.deadline = math.inf
@@ -128,9 +125,7 @@ class CurrentJob:
     def arguments(self) -> dict[str, Any]:
         """As they were enqueued, without defaults."""
         claim = self._attempt.claim
-        arguments = payloads.decode(claim.payload)
-        arguments.pop(BY_POSITION, None)
-        return claim.definition.restore(arguments)
+        return claim.definition.restore(parameters.arguments_in(claim.payload))
 
     @cached_property
     def meta(self) -> dict[str, Any]:
@@ -143,7 +138,7 @@ class CurrentJob:
 
     @property
     def max_attempts(self) -> int:
-        return self._attempt.claim.definition.options.max_attempts
+        return self._attempt.options.max_attempts
 
     @property
     def batch(self) -> Batch | None:

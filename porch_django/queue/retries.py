@@ -3,8 +3,7 @@
 from porch_django.db import dialects
 from porch_django.queue.attempts import Attempt, GiveUp, RetryAfter
 from porch_django.queue.codec.payloads import BadPayload
-from porch_django.queue.definitions.definition import Definition
-from porch_django.queue.definitions.options import Errors, default_backoff
+from porch_django.queue.definitions.options import Errors, Options, default_backoff
 from porch_django.support import clock, logs
 
 logger = logs.SafeLogger(__name__)
@@ -12,15 +11,15 @@ logger = logs.SafeLogger(__name__)
 
 def delay_for(attempt: Attempt, error: BaseException) -> float | None:
     """Seconds until the next run after this error, or None if there is to be none."""
-    definition, attempts = attempt.claim.definition, attempt.claim.attempts + 1
+    options, attempts = attempt.options, attempt.claim.attempts + 1
     if isinstance(error, GiveUp | BadPayload):
         return None
     if isinstance(error, RetryAfter):
-        return error.seconds if attempts < definition.options.max_attempts else None
-    retry_on = definition.options.retry_on
+        return error.seconds if attempts < options.max_attempts else None
+    retry_on = options.retry_on
     if retry_on is not None and not attempt.timed_out and not _is_among(error, retry_on):
         return None
-    return delay_after(definition, attempts)
+    return delay_after(attempt.claim.definition.kind, options, attempts)
 
 
 def _is_among(error: BaseException, classes: Errors) -> bool:
@@ -30,11 +29,10 @@ def _is_among(error: BaseException, classes: Errors) -> bool:
     return bool(members) and all(_is_among(member, classes) for member in members)
 
 
-def delay_after(definition: Definition | None, attempts: int) -> float | None:
+def delay_after(kind: str, options: Options | None, attempts: int) -> float | None:
     """Seconds until the next run after so many failures, or None if there is to be none."""
-    if definition is None:  # It is for a runner that has the handler to give up.
+    if options is None:  # It is for a runner that has the handler to give up.
         return default_backoff(attempts)
-    options = definition.options
     if attempts >= options.max_attempts:
         return None
     try:
@@ -42,5 +40,5 @@ def delay_after(definition: Definition | None, attempts: int) -> float | None:
         return clock.seconds(backoff(attempts) if callable(backoff) else backoff, "backoff")
     except BaseException:  # The app's code. Whatever it does, the failure must be recorded.
         message = "The backoff of %s gave no duration, so the default applies."
-        logger.exception(message, definition.kind)
+        logger.exception(message, kind)
         return default_backoff(attempts)

@@ -39,6 +39,13 @@ def seconds(duration: object, name: str) -> float:
     return float(duration)
 
 
+def seconds_left(duration: object, name: str) -> float:
+    """As `seconds`, for a wait that was worked out from a moment. One that is past is 0."""
+    if isinstance(duration, timedelta):
+        duration = duration.total_seconds()
+    return 0.0 if isinstance(duration, int | float) and duration < 0 else seconds(duration, name)
+
+
 def to_ms(secs: float) -> int:
     """Rounds up, so that nothing runs early."""
     return math.ceil(round(secs * 1000, 3))

@@ -12,7 +12,7 @@ from django.utils import timezone
 from porch_django import signals
 from porch_django.db import dialects
 from porch_django.models import Job
-from porch_django.queue.attempts import Snooze, current
+from porch_django.queue.attempts import Snooze, current, current_attempt
 from porch_django.queue.codec import payloads
 from porch_django.queue.definitions.definition import Definition
 from porch_django.queue.definitions.options import Options
@@ -31,7 +31,6 @@ class _Attempt:
     package: Package
     backend: TaskBackend
     result: Any
-    options: Options
 
 
 # Each job runs in a context of its own, so this is set only while a task is the job.
@@ -59,16 +58,6 @@ class TaskDefinition(Definition):
         super().__init__(kind, run, _ONE_ATTEMPT)
         self.sender = task
         self.mails_failures = package.mails_failures
-
-    @property
-    def options(self) -> Options:
-        """One task can be enqueued on several backends, so each run brings its own attempts."""
-        attempt = _attempt.get(None)
-        return attempt.options if attempt else self._options
-
-    @options.setter
-    def options(self, options: Options) -> None:
-        self._options = options
 
     def _run(self, /, **stored: Any) -> Any:
         args, kwargs = self._begin()
@@ -98,18 +87,20 @@ class TaskDefinition(Definition):
         result, ours = rows.read(row, package, task), _backends(package)
         backend = ours.get(result.backend) or next(iter(ours.values()))
         limit = getattr(task, "max_attempts", None) or backend.max_attempts
-        _attempt.set(_Attempt(package, backend, result, replace(_ONE_ATTEMPT, max_attempts=limit)))
+        # One task can be enqueued on several backends, so each run brings its own attempts.
+        current_attempt.get().options = replace(_ONE_ATTEMPT, max_attempts=limit)
+        _attempt.set(_Attempt(package, backend, result))
         return _attempt.get()
 
 
 def _storable(value: Any) -> Any:
     """As in Django, a return value that JSON can't hold fails the task."""
-    attempt = _attempt.get()
     try:
-        value = rows.as_json(attempt.result, value, "The return value")
+        value = rows.as_json(_attempt.get().result, value, "The return value")
         payloads.encode_value(value)
     except Exception:
-        attempt.options = _ONE_ATTEMPT  # Its work is done, and another run would repeat it.
+        # Its work is done, and another run would repeat it.
+        current_attempt.get().options = _ONE_ATTEMPT
         raise
     return value
 

@@ -84,7 +84,8 @@ def _charge(db: Dialect, job: Job, departure: Departure) -> bool:
         return ends
     if job.pk in departure.timed_out:
         error = TimeoutError("It ran past its timeout, so its process was replaced.")
-        delay = retries.delay_after(definition, job.attempts + 1)
+        options = definition.options if definition else None
+        delay = retries.delay_after(job.kind, options, job.attempts + 1)
         _fail(db, job, error, None if delay is None else max(delay, departure.delay or 0))
         return True
     if departure.crashed:

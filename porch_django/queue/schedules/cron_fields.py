@@ -22,13 +22,14 @@ class _Field:
         return int(text) if text.isdecimal() and self.low <= int(text) <= self.high else None
 
 
-_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+WEEKDAYS = ("sun", "mon", "tue", "wed", "thu", "fri", "sat")
+MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _FIELDS = (
     _Field("minute", 0, 59, 60),
     _Field("hour", 0, 23, 24),
     _Field("day", 1, 31, None),
-    _Field("month", 1, 12, 12, _MONTHS),
-    _Field("weekday", 0, 7, 7, ("sun", "mon", "tue", "wed", "thu", "fri", "sat")),
+    _Field("month", 1, 12, 12, MONTHS),
+    _Field("weekday", 0, 7, 7, WEEKDAYS),
 )
 
 

@@ -6,9 +6,8 @@ from typing import Any
 
 from porch_django.db import dialects
 from porch_django.models import Schedule
-from porch_django.queue.codec import payloads
 from porch_django.queue.definitions import registry
-from porch_django.queue.definitions.parameters import BY_POSITION
+from porch_django.queue.definitions.parameters import arguments_in
 from porch_django.queue.schedules import actions, rows
 from porch_django.queue.schedules.declarations import declared
 from porch_django.queue.schedules.state import ScheduleState
@@ -50,12 +49,11 @@ def _state(row: Schedule) -> ScheduleState:
 
 
 def _arguments(row: Schedule) -> dict[str, Any]:
-    arguments = payloads.decode(row.payload or declared_payload(row.name))
+    arguments = arguments_in(row.payload or declared_payload(row.name))
     if definition := registry.get(row.kind):
         # A deploy may have removed an enum's member. Code must still be able to find and mend it.
         with suppress(TypeError, ValueError):
             arguments = definition.restore(arguments)
-    arguments.pop(BY_POSITION, None)
     return arguments
 
 
