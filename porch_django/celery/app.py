@@ -12,7 +12,7 @@ from django.conf import settings
 from django.utils.module_loading import module_has_submodule
 from django.views.decorators.debug import sensitive_variables
 
-from porch_django.celery import refusals, sending
+from porch_django.celery import refusals, schedules, sending
 from porch_django.celery.definition import TaskDefinition
 from porch_django.celery.result import AsyncResult
 from porch_django.celery.settings import Settings
@@ -55,6 +55,7 @@ class Celery(refusals.Refusing):
         refusals.check_options("option of Celery()", others)
         self.main = main
         self.conf = Settings()
+        self._named_alike: dict[str, list[str]] = {}
         self.on_after_configure = self.on_after_finalize = SimpleNamespace(connect=self._connect)
         if broker:
             self.conf.broker_url = broker
@@ -110,8 +111,7 @@ class Celery(refusals.Refusing):
     ) -> str:
         call = sig if isinstance(sig, Signature) else sig.s()
         args, kwargs = (*(args or ()), *call.args), {**call.kwargs, **(kwargs or {})}
-        shown = [*map(repr, args), *(f"{key}={value!r}" for key, value in kwargs.items())]
-        name = name or f"{call.task.name}({', '.join(shown)})"
+        name = name or schedules.name_of(call.task, args, kwargs, self._named_alike)
         entry = {"task": call.task.name, "schedule": schedule, "options": options}
         entry |= {"args": args, "kwargs": kwargs}
         registry.after_discovery(lambda: self.conf.beat_schedule.update({name: entry}))

@@ -1,28 +1,30 @@
 """`crontab`, and beat's entries as porch's declared schedules."""
 
 import re
-from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain, repeat
+from typing import TYPE_CHECKING, Any
 
 from django.core.exceptions import ImproperlyConfigured
 
 from porch_django.celery import refusals, sending
 from porch_django.celery.definition import TaskDefinition
+from porch_django.queue import masking
 from porch_django.queue.definitions import registry
 from porch_django.queue.lifecycle.enqueue import PreparedJob
 from porch_django.queue.schedules import cron, declarations, timing
+from porch_django.queue.schedules.cron_fields import MONTHS, WEEKDAYS
 
 if TYPE_CHECKING:
     from porch_django.celery.settings import Settings
+    from porch_django.celery.task import Task
 
 __getattr__ = refusals.missing_import
 
 Field = int | str | Iterable[int]
 
 _PART = re.compile(r"(?:\*|(\w+)-(\w+))(?:/(\d+))?|(\w+)")
-_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-_WEEKDAYS = ("sun", "mon", "tue", "wed", "thu", "fri", "sat")
-_NAMED = {name: n for names in (("", *_MONTHS), _WEEKDAYS) for n, name in enumerate(names)}
+_NAMED = {name: n for names in (("", *MONTHS), WEEKDAYS) for n, name in enumerate(names)}
 
 
 class crontab(refusals.Refusing):
@@ -70,6 +72,26 @@ def _numbers(part: str, span: range) -> list[int]:
     start, end = (span.index(int(e) if e.isdecimal() else _NAMED[e[:3].lower()]) for e in ends)
     # A range may wrap around, as "fri-mon" does.
     return [*span, *span][start : start + (end - start) % len(span) + 1 : int(step or 1)]
+
+
+def name_of(
+    task: "Task", args: Sequence[Any], kwargs: Mapping[str, Any], taken: dict[str, list[str]]
+) -> str:
+    """Celery's name for an entry that has none: its call. Pages and logs show it, so it is masked.
+
+    `taken` has the calls behind each name so far. Those that then look alike are numbered.
+    """
+    marked, labels = task.definition.sensitive_names, chain(task.definition.labels, repeat(""))
+
+    def shown(name: str, value: Any) -> str:
+        secret = marked & {"*", name} or masking.is_secret(name)
+        return masking.STARS if secret else repr(masking.masked(value))
+
+    parts = [*map(shown, labels, args), *(f"{k}={shown(k, v)}" for k, v in kwargs.items())]
+    name = f"{task.name}({', '.join(parts)})"[:180]
+    if (call := repr((args, kwargs))) not in (alike := taken.setdefault(name, [])):
+        alike.append(call)
+    return f"{name} #{alike.index(call) + 1}" if call != alike[0] else name
 
 
 def declare_entry(conf: "Settings", name: str) -> None:

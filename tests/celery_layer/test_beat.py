@@ -60,3 +60,15 @@ def test_check_names_the_schedules_that_would_never_tick(app, settings, monkeypa
     installed = apps.is_installed
     monkeypatch.setattr(apps, "is_installed", lambda n: n == "django_celery_beat" or installed(n))
     assert warnings() == ["porch_celery.W001"]
+
+
+@pytest.mark.django_db
+def test_a_name_that_is_made_from_the_arguments_shows_no_secret_and_loses_no_entry(app):
+    task = shared_task(name="sync")(lambda account, api_key=None, *more: None)
+    calls = [task.s(1, "hunter2"), task.s(1, "hunter3"), task.s(1, "hunter2")]
+    calls += [task.s(2, api_key="hunter2"), task.s("x" * 500), task.s("x" * 501)]
+    names = [app.add_periodic_task(30, call) for call in calls]
+    first, second = "sync(1, ********)", "sync(1, ********) #2"
+    assert names[:4] == [first, second, first, "sync(2, api_key=********)"]
+    assert len(schedules.all()) == 5
+    assert schedules.get(second).arguments == {"account": 1, "api_key": "hunter3"}
