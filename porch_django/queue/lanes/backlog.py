@@ -59,12 +59,7 @@ class Backlog:
         return bool(self._cursors)
 
     def has_room(self, capacity: Capacity) -> bool:
-        return bool(capacity) and any(
-            capacity.fits(queue, cursor.definition)
-            for queue, cursors in self._queues.items()
-            if capacity.admits(queue)
-            for cursor in cursors
-        )
+        return bool(capacity) and any(self._first_that_fits(q, capacity) for q in self._queues)
 
     # Learning of jobs
 
@@ -102,54 +97,52 @@ class Backlog:
     # Choosing
 
     def choose(
-        self,
-        db: Dialect,
-        capacity: Capacity,
-        picks: list[Pick],
-        apart: Collection[str],
-        stale: bool,
-    ) -> None:
-        """Fill `picks`, job by job, from the queue that has had the least thread time.
+        self, db: Dialect, capacity: Capacity, apart: Collection[str], *, stale: bool
+    ) -> Iterator[Pick]:
+        """Fill the capacity job by job, each from the queue that has had the least thread time.
 
-        A queue that is `apart` shares a claim with no other. `stale` says that other runners are
-        at work here, so that what was read ahead may be gone.
+        A pick is yielded at its first job, and may grow until the end. A queue that is `apart`
+        shares a claim with no other. `stale` says that others may have taken what was read ahead.
         """
         if len(self._cursors) == 1 and not (only := next(iter(self._cursors.values()))).complete:
             if count := capacity.fits(only.queue, only.definition):  # There is no order to find.
-                picks.append(Pick(only, only.start, count))
+                yield Pick(only, only.start, count)
             return
         room, usage = replace(capacity, places=dict(capacity.places)), capacity.usage()
-        order = sorted(self._queues, key=usage.__getitem__)
-        if apart:
-            first = next(queue for queue in order if self._has_room_in(queue, room))
-            order = [first] if first in apart else [queue for queue in order if queue not in apart]
+        order = self._keep_apart(sorted(self._queues, key=usage.__getitem__), apart, room)
         if stale:
             self._read_ahead(db, capacity, self._in_order(order))
-        chosen: dict[Cursor, Pick] = {}
+        picks: dict[Cursor, Pick] = {}
         # A queue joins when the one before it first has its turn, so that most never do.
         turns, joined = [(usage[queue], 0) for queue in order[:1]], 1
         while turns and room:
             used, n = heappop(turns)
-            if n == joined - 1 and joined < len(order):
+            if n + 1 == joined < len(order):
                 heappush(turns, (usage[order[joined]], joined))
                 joined += 1
-            cursors = self._queues.get(order[n], ()) if room.admits(order[n]) else ()
-            for cursor in cursors:
-                if not cursor.ahead:
-                    if room.fits(cursor.queue, cursor.definition):
-                        near = self._in_order(chain(order[n:], order[:n]))
-                        self._read_ahead(db, capacity, chain([cursor], filter(_runs_low, near)))
-                        heappush(turns, (used, n))
-                        break
-                elif cost := room.take(cursor.queue, cursor.definition):
-                    if cursor not in chosen:
-                        picks.append(chosen.setdefault(cursor, Pick(cursor, cursor.start)))
-                    self._pick(chosen[cursor])
-                    heappush(turns, (used + cost, n))
-                    break
+            if not (cursor := self._first_that_fits(order[n], room)):
+                continue
+            if cursor.ahead:
+                if cursor not in picks:
+                    yield picks.setdefault(cursor, Pick(cursor, cursor.start))
+                self._pick(picks[cursor])
+                used += room.take(cursor.queue, cursor.definition)
+            else:
+                near = filter(_runs_low, self._in_order(order[n:] + order[:n]))
+                self._read_ahead(db, capacity, chain([cursor], near))
+            heappush(turns, (used, n))
 
-    def _has_room_in(self, queue: str, room: Capacity) -> bool:
-        return any(room.fits(queue, cursor.definition) for cursor in self._queues[queue])
+    def _keep_apart(self, order: list[str], apart: Collection[str], room: Capacity) -> list[str]:
+        if not apart:
+            return order
+        first = next((queue for queue in order if self._first_that_fits(queue, room)), None)
+        return [first] if first and first in apart else [q for q in order if q not in apart]
+
+    def _first_that_fits(self, queue: str, room: Capacity) -> Cursor | None:
+        for cursor in self._queues.get(queue, ()) if room.admits(queue) else ():
+            if room.has_place_for(cursor.definition):
+                return cursor
+        return None
 
     def _pick(self, pick: Pick) -> None:
         cursor = pick.cursor

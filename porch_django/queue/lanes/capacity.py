@@ -30,6 +30,12 @@ class Capacity:
     def admits(self, queue: str) -> bool:
         return not self.places or self.places.get(queue.lower(), 1) > 0
 
+    def has_place_for(self, definition: Definition) -> bool:
+        """On the event loop or a thread, whichever it needs."""
+        if definition.is_async and self.async_jobs is not None:
+            return self.async_jobs > 0
+        return self.time > 0
+
     def fits(self, queue: str, definition: Definition) -> int:
         """How many jobs of this lane there is room for."""
         if definition.is_async and self.async_jobs is not None:
@@ -43,16 +49,12 @@ class Capacity:
         return max(count, 0)
 
     def take(self, queue: str, definition: Definition) -> int:
-        """Use up the room for one job and return its cost, or 0 if there is no such room."""
+        """Use up the room for one job, and return its cost."""
         cost = self.cost(definition)
         if definition.is_async and self.async_jobs is not None:
-            if self.async_jobs <= 0:
-                return 0
             self.async_jobs -= 1
-        elif self.time > 0:
-            self.time -= cost
         else:
-            return 0
+            self.time -= cost
         self.jobs -= 1
         self.bytes -= self.sizes.get(definition, 0)
         if self.places and queue.lower() in self.places:

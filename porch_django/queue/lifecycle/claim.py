@@ -133,7 +133,8 @@ class Dispatcher:
         picks = self._picks = []
         try:
             capacity = replace(capacity, sizes=self._sizes)
-            self._backlog.choose(db, capacity, picks, self._apart, self._overtaken)
+            # One by one, so that they can be put back if a read fails midway.
+            picks.extend(self._backlog.choose(db, capacity, self._apart, stale=self._overtaken))
             claims = self._claim(db, picks, Allowance(capacity.bytes))
             claims = merge_duplicates(db, expiry.drop_expired(db, claims))
         except Exception:

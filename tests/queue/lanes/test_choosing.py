@@ -1,6 +1,7 @@
 from collections import Counter
 
 import pytest
+from django.db import OperationalError
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -11,6 +12,7 @@ from porch_django.queue.lanes.capacity import Capacity
 from porch_django.queue.lifecycle import actions
 from porch_django.queue.lifecycle.claim import Dispatcher
 from porch_django.testing import drain
+from tests.queue.helpers import database_is_down
 
 pytestmark = pytest.mark.django_db
 
@@ -111,3 +113,23 @@ def test_a_runner_finds_its_queues_in_every_spelling_and_no_others(fill):
         assert shares(polled(queues=served), Capacity(500, 500)) == expected
 
     check()
+
+
+def test_a_read_that_fails_midway_loses_no_job(fill):
+    fill((queue, "work") for queue in "ab" * 5)
+    dispatcher = polled()
+    with database_is_down(), pytest.raises(OperationalError):
+        shares(dispatcher, Capacity(10, 10))
+    assert shares(dispatcher, Capacity(10, 10)) == {"a": 5, "b": 5}
+
+
+@pytest.mark.parametrize("overtaken", [False, True])
+def test_a_limit_that_holds_a_lane_leaves_its_turn_to_the_rest(fill, overtaken):
+    job("limited", concurrency=Concurrency(1))(lambda: None)
+    fill([("a", "limited"), ("a", "work"), ("b", "work")] * 20)
+    dispatcher, got = polled(), Counter()
+    if overtaken:
+        got += shares(polled(2), Capacity(3, 3))
+    while dispatcher.has_lanes:
+        got += shares(dispatcher, Capacity(3, 3))
+    assert got == {"a": 21, "b": 20}
