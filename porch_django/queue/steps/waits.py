@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import asdict
-from datetime import timedelta
 
 from porch_django import conf
 from porch_django.db import dialects
@@ -20,7 +19,7 @@ from porch_django.support.clock import Duration
 
 
 def sleep(name: str, duration: Duration) -> None:
-    seconds, journal = _seconds(duration), _journal("sleep")
+    seconds, journal = clock.seconds_left(duration, "A sleep's duration"), _journal("sleep")
     if (entry := journal.reach(name, StepType.SLEEP)).done:
         return
     now = dialects.current().now()
@@ -30,14 +29,6 @@ def sleep(name: str, duration: Duration) -> None:
         journal.store(entry, f"{until:d}", done=over)
     if not over:
         journal.suspend((until - now) / 1000)
-
-
-def _seconds(duration: Duration) -> float:
-    """`moment - now()` is negative in the run that wakes, or in a first run that is late."""
-    if isinstance(duration, timedelta):
-        duration = duration.total_seconds()
-    past = isinstance(duration, int | float) and duration < 0
-    return 0 if past else clock.seconds(duration, "A sleep's duration")
 
 
 def batch(name: str, jobs: Iterable[PreparedJob]) -> BatchStatus:

@@ -13,7 +13,7 @@ import pytest
 
 from porch_django import signals
 from porch_django.queue.batches import settling
-from porch_django.queue.lifecycle import finish, merge
+from porch_django.queue.lifecycle import aftermath, finish, merge
 
 pytest.register_assert_rewrite("tests.queue.lifecycle.state_machine.machine")
 
@@ -64,12 +64,12 @@ def decide_again_when_recording(patch, fail=finish.fail):
     patch.setattr(finish, "fail", fail_if_cancelled)
 
 
-def skip_on_failure_after_a_cancel(patch, follow=finish._enqueue_on_failure):
+def skip_on_failure_after_a_cancel(patch, follow=aftermath.enqueue_on_failure):
     def follow_unless_cancelled(db, job, failure):
         if not failure.error.endswith("Cancelled"):
             follow(db, job, failure)
 
-    patch.setattr(finish, "_enqueue_on_failure", follow_unless_cancelled)
+    patch.setattr(aftermath, "enqueue_on_failure", follow_unless_cancelled)
 
 
 def end_a_batch_whose_last_members_are_running(patch):
