@@ -1,7 +1,6 @@
 """One attempt at one job, step by step. `drain()` and the worker threads both use this."""
 
 import inspect
-import logging
 import math
 import time
 from collections.abc import Callable
@@ -14,21 +13,17 @@ from django.db.transaction import TransactionManagementError
 from django.dispatch import Signal
 
 from porch_django import signals
-from porch_django.db import dialects
-from porch_django.queue import failures, masked_logs, middleware, retries
+from porch_django.queue import failures, masked_logs, middleware
 from porch_django.queue.attempts import (
-    SNOOZES,
     Attempt,
     CurrentJob,
     GiveUp,
-    Suspension,
     current_attempt,
 )
-from porch_django.queue.claims import Claim, Ending, Outcome, Standing
+from porch_django.queue.claims import Claim, Ending, Outcome
 from porch_django.queue.codec import payloads
-from porch_django.queue.lifecycle import finish
-from porch_django.runner.connections.write_lock import WriteLockBusy, WriteLockHolder
-from porch_django.runner.execution import atomic, handler_calls, interruptions, tenancy
+from porch_django.runner.connections.write_lock import WriteLockHolder
+from porch_django.runner.execution import atomic, handler_calls, tenancy, verdicts
 from porch_django.runner.execution.sync_threads import Borrower
 from porch_django.runner.execution.wrapping import Wrapping
 from porch_django.support import internals, logs, tenants
@@ -36,7 +31,6 @@ from porch_django.support import internals, logs, tenants
 logger = logs.SafeLogger(__name__)
 masked_logs.install()
 
-_UNREACHABLE_SECONDS = 1
 _NOTHING = nullcontext()
 
 
@@ -202,7 +196,7 @@ class Executor:
         self._announce(signals.job_succeeded, value=self._returned)
 
     def _settle_error(self, error: BaseException) -> None:
-        outcome, claim = self._outcome, self._attempt.claim
+        outcome = self._outcome
         self._tidy()
         if journal := self._attempt.journal:
             with suppress(Error, GiveUp, failures.Cancelled):  # Its next run repeats a little.
@@ -210,56 +204,19 @@ class Executor:
             self._tidy()
         outcome.value = outcome.note = None
         if self._attempt.committed:
-            logger.exception("%s committed, but then an on_commit callback failed.", claim)
+            logger.exception("%s committed, but then an on_commit callback failed.", outcome.claim)
             self._settle_success()
-        elif isinstance(error, atomic.CommitInDoubt):
-            # Recorded only if the row is still there, which tells that the commit failed.
-            self._note_failure(Ending.IN_DOUBT, error.__cause__ or error)
-            message = "%s lost its connection in the commit. If that failed, attempt %d is spent."
-            logger.warning(message, claim, claim.attempts + 1)
-        elif self._attempt.lost or isinstance(error, atomic.ClaimLost):
-            outcome.ending = Ending.LOST
-            finish.log_refusal([claim])
-        elif isinstance(error, SNOOZES):
-            outcome.ending, outcome.delay = Ending.SNOOZED, error.seconds
-            outcome.awaited_batch = error.batch_id if isinstance(error, Suspension) else None
-        elif isinstance(error, atomic.ReservationExpired | WriteLockBusy):
-            outcome.ending = Ending.UNSTARTED
-        elif isinstance(error, atomic.DatabaseUnavailable):
-            outcome.ending, outcome.delay = Ending.UNSTARTED, _UNREACHABLE_SECONDS
-            outcome.interrupted = self._called
-            logger.warning("%s will run again, with no attempt spent: %r", claim, error.__cause__)
-        elif interruptions.caused(error, self._attempt):
-            outcome.ending, outcome.interrupted = Ending.UNSTARTED, True
-            message = "%s raised %s as its process was stopped, and will run again at no cost."
-            logger.warning(message, claim, type(error).__name__)
-        else:
+        elif not verdicts.excuse(self._attempt, outcome, error, called=self._called):
             self._fail(error)
         if not outcome.exception:
             failures.release_frames(error)
 
     def _fail(self, error: BaseException) -> None:
-        """The one place that decides whether a failure is final. The row follows it."""
-        claim = self._attempt.claim
-        standing = Standing.CANCELLED if self._attempt.cancelled else Standing.HELD  # A second old.
-        with suppress(Error), middleware.untraced():
-            standing = finish.standing(dialects.current(), claim)
+        standing = verdicts.standing_of(self._attempt)
         self._tidy()
-        if standing is Standing.DISCARDED:
-            self._outcome.ending = Ending.DISCARDED
-            logger.info("%s was discarded, and stopped with %s.", claim, type(error).__name__)
-            return
-        self._note_failure(Ending.FAILED, error, cancelled=standing is Standing.CANCELLED)
-        self._outcome.exception = error
-        if standing is not Standing.LOST:  # Or this outcome will be refused.
-            _log_failure(self._outcome)
+        if verdicts.fail(self._attempt, self._outcome, error, standing):
             self._announce(signals.job_failed, exception=error, final=self._outcome.delay is None)
         self._tidy()
-
-    def _note_failure(self, ending: Ending, error: BaseException, cancelled: bool = False) -> None:
-        outcome, claim = self._outcome, self._attempt.claim
-        outcome.ending, outcome.failure = ending, masked_logs.failure_of(error, claim)
-        outcome.delay = None if cancelled else retries.delay_for(self._attempt, error)
 
     def _announce(self, signal: Signal, **details: Any) -> None:
         if internals.has_receivers(signal):
@@ -275,18 +232,3 @@ def failed_outside_handler(claim: Claim, error: BaseException) -> Outcome:
     """Without an outcome, the job would stay claimed for the runner's lifetime."""
     logger.error("%s failed outside its handler.", claim, exc_info=error)
     return Outcome(claim, Ending.FAILED, delay=60, failure=masked_logs.failure_of(error, claim))
-
-
-def _log_failure(outcome: Outcome) -> None:
-    final = outcome.delay is None
-    mail = final and not outcome.claim.definition.mails_failures
-    logger.log(
-        logging.ERROR if final else logging.WARNING,
-        "%s failed on attempt %d, %s: %r",  # As a repr, an error's text can't forge log lines.
-        outcome.claim,
-        outcome.claim.attempts + 1,
-        "for good" if final else f"next in {outcome.delay:.1f} s",
-        failures.clip(str(outcome.failure), 300),
-        exc_info=outcome.exception,
-        extra={"job_failure": True, "traceback_is_stored": True, "mail_admins": mail},
-    )

@@ -14,7 +14,7 @@ from porch_django.models import Job
 from porch_django.queue import failures
 from porch_django.queue.definitions.options import default_backoff
 from porch_django.queue.lifecycle import actions, recover
-from porch_django.runner.execution import executor
+from porch_django.runner.execution import verdicts
 from porch_django.support import clock
 from porch_django.testing import drain
 from tests.app.models import Note
@@ -86,8 +86,8 @@ class Unprintable(Exception):
 def test_any_error_is_recorded_within_bounds(error, monkeypatch):
     # Kept from pytest's report, in which xdist can't send a lone surrogate.
     log = logging.handlers.BufferingHandler(capacity=10)
-    monkeypatch.setattr(logging.getLogger(executor.__name__), "handlers", [log])
-    monkeypatch.setattr(logging.getLogger(executor.__name__), "propagate", False)
+    monkeypatch.setattr(logging.getLogger(verdicts.__name__), "handlers", [log])
+    monkeypatch.setattr(logging.getLogger(verdicts.__name__), "propagate", False)
     raising(error).enqueue()
     row, _ = run()
     (failure,) = failures.load(row.errors)
