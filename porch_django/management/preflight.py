@@ -6,7 +6,7 @@ from django.db import OperationalError, connections
 from porch_django.db import dialects
 from porch_django.db.mysql import MySQL
 from porch_django.management import terminal
-from porch_django.support import internals
+from porch_django.support.internals import management
 
 
 def require_tables(*, wait_for_database: bool = False) -> None:
@@ -16,7 +16,7 @@ def require_tables(*, wait_for_database: bool = False) -> None:
         if isinstance(db := dialects.of(connection), MySQL):
             for unfit in chain(db.driver_errors(), db.server_errors()):
                 raise CommandError(f"{unfit.msg} {unfit.hint}")
-        unapplied = internals.lacks_migrations(connection, "porch")
+        unapplied = management.lacks_migrations(connection, "porch")
     except OperationalError as error:
         if wait_for_database:
             return

@@ -3,7 +3,8 @@
 from django.apps import apps
 from django.conf import settings
 
-from porch_django.support import internals, tenants
+from porch_django.support import tenants
+from porch_django.support.internals import management
 
 
 def adapt() -> None:
@@ -13,7 +14,7 @@ def adapt() -> None:
         tenants.watch()
     if apps.is_installed("django_extensions"):
         # Theirs would run no job of porch's, and exit 0. porch's passes their arguments on.
-        internals.take_command("runjobs", from_app="django_extensions", for_app="porch_django")
+        management.take_command("runjobs", from_app="django_extensions", for_app="porch_django")
 
 
 def _avoid_query_caches() -> None:

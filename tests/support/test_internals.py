@@ -13,6 +13,7 @@ from django.db.migrations.recorder import MigrationRecorder
 from django.dispatch import Signal
 
 from porch_django.support import internals
+from porch_django.support.internals import harness, management
 from tests.task_backend import samples
 
 pytestmark = pytest.mark.database
@@ -45,15 +46,15 @@ def test_an_own_connection_opens_where_a_test_forbids_queries(django_db_setup):
 
 
 def test_a_test_run_can_be_told_from_a_real_one(monkeypatch):
-    assert internals.is_testing()
+    assert harness.is_testing()
     monkeypatch.delattr("django.test.utils._TestState.saved_data")
-    assert not internals.is_testing()
+    assert not harness.is_testing()
 
 
 def test_migrations_can_be_turned_off(settings):
-    assert internals.has_migrations("porch")
+    assert management.has_migrations("porch")
     settings.MIGRATION_MODULES = {"porch": None}
-    assert not internals.has_migrations("porch")
+    assert not management.has_migrations("porch")
 
 
 def test_only_an_open_transaction_can_be_broken(transactional_db):
@@ -65,9 +66,9 @@ def test_only_an_open_transaction_can_be_broken(transactional_db):
 
 
 def test_an_unapplied_migration_is_noticed(db):
-    assert not internals.lacks_migrations(connections["default"], "porch")
+    assert not management.lacks_migrations(connections["default"], "porch")
     MigrationRecorder(connections["default"]).migration_qs.filter(app="porch").delete()
-    assert internals.lacks_migrations(connections["default"], "porch")
+    assert management.lacks_migrations(connections["default"], "porch")
 
 
 def test_a_connection_remembers_an_error(spare):
@@ -136,7 +137,7 @@ def test_the_reloader_ends_its_loop_at_a_change(monkeypatch):
         yield
 
     monkeypatch.setattr("django.utils.autoreload.StatReloader.tick", tick)
-    internals.wait_for_code_change()
+    management.wait_for_code_change()
     assert len(ticks) == 1
 
 
@@ -205,7 +206,7 @@ def test_each_atomic_block_can_be_told_from_the_next(transactional_db):
 
 def test_a_command_is_taken_only_from_the_app_that_is_named(monkeypatch):
     monkeypatch.setitem(get_commands(), "runjobs", "theirs")
-    internals.take_command("runjobs", from_app="other", for_app="porch_django")
+    management.take_command("runjobs", from_app="other", for_app="porch_django")
     assert get_commands()["runjobs"] == "theirs"
-    internals.take_command("runjobs", from_app="theirs", for_app="porch_django")
+    management.take_command("runjobs", from_app="theirs", for_app="porch_django")
     assert get_commands()["runjobs"] == "porch_django"

@@ -19,7 +19,8 @@ from porch_django.flags.rules import Rule
 from porch_django.flags.snapshot import loading
 from porch_django.flags.snapshot.loading import Loaded, flag_alias
 from porch_django.flags.snapshot.table import Table
-from porch_django.support import internals, logs
+from porch_django.support import logs
+from porch_django.support.internals import harness
 from porch_django.support.threads import at_fork, in_thread
 from porch_django.wake.stamp import Stamp, private_word
 
@@ -181,7 +182,7 @@ def _after_migrate(*, app_config: object, **kwargs: object) -> None:
 
 @receiver(connection_created)
 def _follow_flushes(*, connection: BaseDatabaseWrapper, **kwargs: object) -> None:
-    internals.after_flush(connection, publish)
+    harness.after_flush(connection, publish)
 
 
 @receiver(setting_changed)

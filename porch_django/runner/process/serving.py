@@ -20,7 +20,8 @@ from porch_django.runner.execution import interruptions
 from porch_django.runner.instance import RunnerInstance
 from porch_django.runner.process import os_signals
 from porch_django.runner.process.channel import Channel, Completion
-from porch_django.support import internals, logs
+from porch_django.support import logs
+from porch_django.support.internals import management
 
 logger = logs.SafeLogger(__name__)
 
@@ -109,7 +110,7 @@ class Server:
         self._instance.start(before_claiming=self._report)
 
     def _watch_code(self) -> None:
-        internals.wait_for_code_change()
+        management.wait_for_code_change()
         self._events.put(_Event.CODE_CHANGED)
 
     def _handle(self, event: _Message) -> None:
