@@ -9,7 +9,11 @@ _AMBIGUOUS = re.compile(r"0*[1-9]\d{0,2}[.,]\d{3}")
 _SCIENTIFIC = re.compile(r"\d[.,]?\d*[eE][+-]?\d+")
 _NUMBER = re.compile(
     r"""
-    (?P<whole> \d+ | [1-9]\d{0,2} (?P<thousands>[.,'\u2019\ ]) \d{3} (?:(?P=thousands)\d{3})* )
+    (?P<whole>
+        \d+
+        | (?=[.,]\d)  # Nothing, as in .50
+        | [1-9]\d{0,2} (?P<thousands>[.,'\u2019\ ]) \d{3} (?:(?P=thousands)\d{3})*
+    )
     (?: (?!(?P=thousands)) [.,] (?P<fraction>\d+) )?
     """,
     re.VERBOSE,

@@ -1,3 +1,5 @@
+from collections import defaultdict
+
 from django.db import transaction
 from django.utils import timezone
 
@@ -8,7 +10,7 @@ from example_project.shop import catalog
 from example_project.shop.models import Product
 from porch_django.jobs import Batch, job
 
-ROWS_PER_JOB = 25  # On SQLite a job holds the write lock, so orders wait for it.
+ROWS_PER_JOB = 100  # On SQLite a job holds the write lock, so orders wait for it.
 
 
 @transaction.atomic
@@ -36,20 +38,39 @@ def import_rows(upload_id: int, first: int, last: int) -> None:
 
     A bad row is an answer for the staff. It doesn't fail the job, since no retry would mend it.
     """
-    rows = Row.objects.filter(upload=upload_id, number__range=(first, last))
-    for row in rows.filter(outcome=Outcome.PENDING).order_by("number"):
-        _import(row)
-        row.save(update_fields=["outcome", "reason"])
+    part = Row.objects.filter(upload=upload_id, number__range=(first, last))
+    rows = list(part.filter(outcome=Outcome.PENDING).order_by("number"))
+    _import(rows)
+    for outcome in (Outcome.ADDED, Outcome.UPDATED):
+        numbers = [row.number for row in rows if row.outcome == outcome]
+        part.filter(number__in=numbers).update(outcome=outcome)
+    Row.objects.bulk_update([row for row in rows if row.reason], ["outcome", "reason"])
 
 
-def _import(row: Row) -> None:
-    form = RowForm(row.cells)
-    if not form.is_valid():
-        row.refuse(form.reason())
-        return
-    values = {name: getattr(form.instance, name) for name in row.cells}
-    _, added = Product.objects.update_or_create(slug=form.instance.slug, defaults=values)
-    row.outcome = Outcome.ADDED if added else Outcome.UPDATED
+def _import(rows: list[Row]) -> None:
+    """A few queries serve all the rows. Some for each row would take several times as long."""
+    slugs = [row.cells.get("slug", "").lower() for row in rows]
+    known = Product.objects.select_for_update().in_bulk(slugs, field_name="slug")
+    new: dict[str, Product] = {}
+    changed: dict[str, list[Product]] = defaultdict(list)  # By column.
+    for row in rows:
+        form = RowForm(row.cells)
+        if not form.is_valid():
+            row.refuse(form.reason())
+            continue
+        typed = form.instance
+        product = known.get(typed.slug) or new.setdefault(typed.slug, typed)
+        row.outcome = Outcome.ADDED if product is typed else Outcome.UPDATED
+        for column in row.cells:
+            if getattr(product, column) != getattr(typed, column):
+                setattr(product, column, getattr(typed, column))
+                changed[column].append(product)
+
+    # If someone has just added one of these, this fails, and the job's retry updates it.
+    Product.objects.bulk_create(new.values())
+    for column, products in changed.items():
+        Product.objects.bulk_update(products, [column])
+    catalog.forget_on_commit()  # Bulk writes send no signal.
 
 
 @job("finish_import", queue="imports")

@@ -1,5 +1,6 @@
 """From a CSV file, as spreadsheets save it, to rows of text."""
 
+import codecs
 import csv
 import io
 from collections import defaultdict
@@ -28,8 +29,9 @@ class Sheet:
 
 def read(data: bytes) -> Sheet:
     """Raises ValidationError if the file as a whole can't be read."""
+    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # “Unicode Text”.
     try:
-        text = data.decode("utf-8-sig")
+        text = data.decode("utf-16" if is_utf16 else "utf-8-sig")
     except UnicodeDecodeError:
         raise ValidationError(_NOT_TEXT) from None
     if "\0" in text:

@@ -4,13 +4,15 @@ from unittest import mock
 
 from django.contrib.auth.models import Permission, User
 from django.core.files.uploadedfile import SimpleUploadedFile
+from django.db import connection
 from django.test import TestCase
+from django.test.utils import CaptureQueriesContext
 
 from example_project.imports import jobs
 from example_project.imports.forms import RowForm
 from example_project.imports.models import ProductImport, Row
 from example_project.shop.models import Product
-from porch_django.jobs import Batch, GiveUp
+from porch_django.jobs import Batch, BatchStatus, GiveUp
 from porch_django.testing import drain
 
 ADD = "/admin/imports/productimport/add/"
@@ -24,7 +26,7 @@ class PriceTests(TestCase):
         for price, spellings in {
             "14": ["14", "14.00", "14,0", "$14", "014"],
             "14.50": ["14.5", "14,50", "14.5000", "$ 14.50", "14,50 USD"],
-            "0.50": ["0.5", "0,500"],
+            "0.50": ["0.5", "0,500", ".50", "$.5", ",50"],
             "1234.50": ["1234.5", "1,234.50", "1.234,50", "1 234,50", "1'234.50", "1,234.500"],
             "1234": ["1 234", "1,234.00", "1.234,00"],
         }.items():
@@ -37,7 +39,7 @@ class PriceTests(TestCase):
     def test_a_doubtful_price_is_refused_with_the_cause(self):
         for cause, spellings in {
             "thousands or decimals": ["1,234", "1.234", "14.500", "$1,000", "001,500"],
-            "amount of dollars": ["€14", "-14", "(14)", "14 50", "1,23.50", "1.234.50", "NaN"],
+            "amount of dollars": ["€14", "-14", "(14)", "14 50", "1,23.50", "1.234.50", "NaN", "."],
             "2 decimal places": ["0.125", "14.4999"],
             "Scientific notation": ["1.25E+03"],
             "6 digits": ["1,000,000"],
@@ -74,6 +76,7 @@ class ImportTests(TestCase):
             'slug,name,price\rcafe,Café,"14,50"',
             "sep=;\nPrices, spring;;\n\nPRICE; Name ;Slug\n;;\n14,50;Café;Cafe\n \n",
             "slug\tname\tprice\t\ncafe\tCafé\t14,50\xa0\t\n",
+            "slug\tname\tprice\r\ncafe\tCafé\t14,50\r\n".encode("utf-16"),
         ]:
             with self.subTest(content):
                 Product.objects.all().delete()
@@ -88,6 +91,18 @@ class ImportTests(TestCase):
         self.assertContains(page, "ignored: colour")
         product = Product.objects.values_list("name", "price", "grams", "blurb").get()
         self.assertEqual(product, ("Big mug", 2, 300, "Blue."))
+
+    def test_more_rows_take_no_more_queries(self):
+        def queries(count, price):
+            rows = (f"item-{count}-{n},Item,{price}" for n in range(count))
+            self.upload("\n".join(["slug,name,price", *rows]))
+            with CaptureQueriesContext(connection) as captured:
+                jobs.import_rows(ProductImport.objects.latest("pk").pk, 1, count + 1)
+            return len(captured)
+
+        for price in (1, 2):  # Added, and then updated.
+            self.assertEqual(queries(50, price), queries(2, price))
+            self.assertEqual(Product.objects.filter(price=price).count(), 52)
 
     def test_a_bad_row_is_refused_alone(self):
         rows = [
@@ -136,6 +151,14 @@ class ImportTests(TestCase):
         Batch.get(ProductImport.objects.get().batch_id).retry()
         drain()
         self.assertContains(self.client.get(page), "Finished")
+
+    def test_a_discarded_import_counts_on_until_its_running_jobs_end(self):
+        page = self.upload("slug,name,price\nmug,Mug,1").url
+        stopping = BatchStatus("discarded", 1, pending=1, succeeded=0, failed=0, discarded=0)
+        with mock.patch.object(Batch, "status", return_value=stopping):
+            self.assertContains(self.client.get(page), "<h2 data-pending>Stopped")
+        Batch.get(ProductImport.objects.get().batch_id).discard()
+        self.assertContains(self.client.get(page), "<h2>Stopped")
 
     def test_it_takes_permission_to_change_products(self):
         self.staff.user_permissions.remove(Permission.objects.get(codename="change_product"))

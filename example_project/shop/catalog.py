@@ -30,7 +30,7 @@ def forget() -> None:
 
 
 @receiver([post_save, post_delete], sender=Product)
-def _changed(**kwargs: Any) -> None:
+def forget_on_commit(**kwargs: Any) -> None:
     # After the commit: until then, another worker would load the old rows again.
     transaction.on_commit(forget)
 

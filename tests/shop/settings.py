@@ -9,6 +9,7 @@ INSTALLED_APPS = [*INSTALLED_APPS, "tests.shop.probe"]
 if os.environ.get("PORCH_LISTED_LAST"):
     INSTALLED_APPS.sort(key=lambda app: app == "porch_django")
 MIDDLEWARE = ["tests.shop.probe.middleware.probe", *MIDDLEWARE]
+PASSWORD_HASHERS = ["tests.shop.probe.hashers.QuickHasher"]
 PORCH = {
     "RUN_DIR": os.environ.get("TEST_RUN_DIR", DATA_DIR),
     "POLL_INTERVAL": 600,

@@ -7,6 +7,7 @@ from django.dispatch import receiver
 from django_extensions.management.signals import run_hourly_jobs
 
 from example_project.local import DATA_DIR
+from example_project.shop import catalog
 from example_project.shop.models import Product, Receipt
 from porch_django.jobs import job
 
@@ -24,10 +25,14 @@ def hold_a_written_receipt(**kwargs):
     hold("a receipt")
 
 
-@receiver(post_save, sender=Product)
-def hold_a_written_product(instance, **kwargs):
-    if instance.name == "Hold here":
+def hold_written_products(forget_on_commit=catalog.forget_on_commit):
+    """An import calls this after its bulk writes, which send no signal."""
+    if Product.objects.filter(name="Hold here").exists():
         hold("a product")
+    forget_on_commit()
+
+
+catalog.forget_on_commit = hold_written_products
 
 
 @job("linger")

@@ -1,28 +1,18 @@
-"""Shoppers and staff at once, in Chromium, against two gunicorn workers."""
+"""Shoppers and staff, in Chromium, against two gunicorn workers."""
 
-import shutil
 from concurrent.futures import ThreadPoolExecutor
-from tempfile import TemporaryDirectory
 from urllib.request import Request, urlopen
 
 import pytest
-
-from tests.shop.conftest import shop_in
 
 pytestmark = pytest.mark.browser
 
 
 @pytest.fixture(scope="module")
-def shop(tmp_path_factory, stocked_folder):
-    """Shared, so each test has a product of its own. No runner is left running."""
-    # A RUN_DIR under `tmp_path` would be too long for a socket's name.
-    with (
-        TemporaryDirectory(prefix="porch-test-") as run_dir,
-        shop_in(tmp_path_factory.mktemp("checkout"), TEST_RUN_DIR=run_dir) as shop,
-    ):
-        shutil.copytree(stocked_folder, shop.folder)
-        shop.gunicorn("--threads=4")
-        yield shop
+def shop(shared_shop):
+    """Each test has a product of its own, and leaves no runner running."""
+    shared_shop.gunicorn("--threads=4")  # Chromium's spare connections would tie up sync workers.
+    return shared_shop
 
 
 @pytest.fixture
@@ -154,3 +144,35 @@ def test_errors_are_shop_pages_with_a_way_back(shop, page, staff):
         assert page.goto(shop.url + path).status == 404
         page.get_by_text("Back to the shop").click()
         page.get_by_role("button", name="Place order").wait_for()
+
+
+def test_an_import_that_is_killed_midway_adds_each_product_once(shop, page, tmp_path):
+    rows = [f"item-{n};{'Hold here' if n == 210 else 'Item'};{n},50" for n in range(300)]
+    lines = ["Spring list;;", "", "Slug;Name;Price", *rows, "<b>swing</b>;Swing;1.250"]
+    (tmp_path / "spring.csv").write_text("\r\n".join(lines), encoding="utf-8-sig")
+    (shop.folder / "hold").touch()
+    shop.log_in(page, "/admin/imports/productimport/add/")
+    page.get_by_label("File:").set_input_files(tmp_path / "spring.csv")
+    page.get_by_role("button", name="Save").click()
+    page.get_by_text("0 of 4 jobs done").wait_for()
+    page.evaluate("window.neverReloaded = true")
+
+    runner = shop.manage("runjobs", "--threads=1", "--queues=imports")
+    runner.wait_for_log("Holding a product")
+    page.get_by_text("2 of 4 jobs done").wait_for()
+    runner.close()
+    prices = "SELECT price FROM shop_product WHERE slug LIKE 'item-%' ORDER BY price"
+    assert len(shop.column(prices)) == 200
+
+    (shop.folder / "hold").unlink()
+    runner = shop.manage("runjobs", "--queues=imports")
+    page.get_by_role("heading", name="Finished").wait_for()
+    runner.stop()
+    assert shop.column(prices) == [n + 0.5 for n in range(300)]
+    assert page.get_by_role("status").inner_text() == "300 added, 0 updated, 1 refused."
+    number, slug, why = page.locator("#progress td").all_inner_texts()
+    assert (number, slug) == ("304", "<b>swing</b>")
+    assert "could mark thousands or decimals" in why
+    assert page.evaluate("window.neverReloaded")
+    page.get_by_text("Its batch of jobs").click()
+    page.get_by_text("4 of 4 succeeded").wait_for()

@@ -5,8 +5,13 @@ import pytest
 pytestmark = pytest.mark.browser
 
 
+@pytest.fixture(scope="module")
+def shop(shared_shop):
+    shared_shop.demo()
+    return shared_shop
+
+
 def test_the_admins_switch_changes_the_shop(page, shop):
-    shop.demo()
     storefront = page.context.new_page()
     shop.log_in(page, "/admin/porch/flag/")
     for on in (True, False):
@@ -17,7 +22,6 @@ def test_the_admins_switch_changes_the_shop(page, shop):
 
 
 def test_a_shopper_watches_the_confirmation_arrive(page, shop):
-    shop.demo()
     shop.run("porch", "pause", "default", DJANGO_SETTINGS_MODULE=None)
     page.goto(shop.url)
     page.get_by_text("Wool blanket").click()
