@@ -8,6 +8,7 @@ from hashlib import sha256
 from porch_django.flags import registry, segments
 from porch_django.flags.visitors import visitor_id
 from porch_django.support import tenants
+from porch_django.support.internals.decorators import keep_from_page_cache
 from porch_django.values.flag_actor import ListedObject, identify, model_of, user_model
 from porch_django.values.flag_state import FlagState
 
@@ -72,8 +73,11 @@ class Rule:
         if not key:
             # Segments are written for users, and "not staff" must not open a flag to the public.
             if self._buckets and (key := visitor_id(given)):
+                keep_from_page_cache(given)
                 return _WITHIN_PERCENT if bucket(self._name, key) < self._buckets else _NO_MATCH
             return _NO_ACTOR
+        if actor is not given:  # A request, whose page is now this user's alone.
+            keep_from_page_cache(given)
         if key in self._ids:
             return _LISTED
         # A bare id that is checked is taken for a user's.

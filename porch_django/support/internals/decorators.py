@@ -28,3 +28,8 @@ def sensitive_variables(function: Any) -> set[str]:
         marks.append("*" if mark == "__ALL__" else mark)
     names = {name for mark in marks for name in mark}
     return {"*"} if code and names and inspect.getargs(code).varkw in names else names
+
+
+def keep_from_page_cache(request: Any) -> None:
+    """`cache_page` stores a response before any middleware can add to its `Vary`."""
+    getattr(request, "_request", request)._cache_update_cache = False  # REST framework wraps it.
