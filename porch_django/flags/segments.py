@@ -8,6 +8,7 @@ from django.core.exceptions import SynchronousOnlyOperation
 from porch_django.flags import registry
 from porch_django.flags.savepoints import Savepoints
 from porch_django.support import logs, tenants
+from porch_django.support.threads import in_event_loop
 
 logger = logs.SafeLogger(__name__)
 
@@ -19,7 +20,7 @@ def matches(name: str, actor: object) -> bool:
     if test is None:
         _log_once(name, "is not registered")
         return False
-    if tenants.in_use() and tenants.in_event_loop():
+    if tenants.in_use() and in_event_loop():
         raise SynchronousOnlyOperation  # Here, even `connection.tenant` would say public.
     savepoints = Savepoints()
     try:

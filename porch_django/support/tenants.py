@@ -1,6 +1,5 @@
 """What porch knows of django-tenants, which keeps the active tenant on each thread's connection."""
 
-import asyncio
 import functools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -11,6 +10,8 @@ from django.apps import apps
 from django.conf import settings
 from django.db import DEFAULT_DB_ALIAS, connections
 from django.db.models import BooleanField, F, Func
+
+from porch_django.support.threads import in_event_loop
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -50,14 +51,6 @@ def watch() -> None:
             _latest.set(tenant)
 
     backend.set_tenant = set_and_note
-
-
-def in_event_loop() -> bool:
-    try:
-        asyncio.get_running_loop()
-    except RuntimeError:
-        return False
-    return True
 
 
 def current() -> Tenant:

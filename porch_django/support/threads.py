@@ -1,5 +1,6 @@
 """Running work on a thread of its own, and keeping shared state sound across a fork."""
 
+import asyncio
 import os
 import threading
 from collections.abc import Callable
@@ -30,6 +31,14 @@ def in_thread(work: Callable[[], T]) -> Future[T]:
     # A daemon: no driver's call can be interrupted, and one that hangs must not keep the process.
     threading.Thread(target=run, name="porch-query", daemon=True).start()
     return future
+
+
+def in_event_loop() -> bool:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return False
+    return True
 
 
 def outside_event_loop(work: Callable[..., T], *args: Any) -> T:

@@ -1,6 +1,5 @@
 """Changes that have not committed yet. Only their writer sees them, laid over the shared map."""
 
-import asyncio
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -11,7 +10,7 @@ from django.db.backends.base.base import BaseDatabaseWrapper
 
 from porch_django.flags.rules import Rule
 from porch_django.support import internals
-from porch_django.support.threads import at_fork
+from porch_django.support.threads import at_fork, in_event_loop
 from porch_django.values.flag_revision import Changes
 
 # By flag and then by writer, oldest first, so that a read looks at no drafts but its own.
@@ -47,11 +46,8 @@ class Draft:
     def is_callers(self) -> bool:
         if self.connection is not _writer.get() and self.thread != threading.get_ident():
             return False  # The usual answer, and much quicker than asking `connections`.
-        try:
-            asyncio.get_running_loop()
-        except RuntimeError:
-            return self.connection is connections[self.connection.alias]
-        return self.connection is _writer.get()
+        callers = _writer.get() if in_event_loop() else connections[self.connection.alias]
+        return self.connection is callers
 
     def drop(self) -> None:
         with _lock:
