@@ -4,7 +4,8 @@ import json
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from porch_django.db.base import Dialect, chunked, chunked_by_size, listed
+from porch_django.db.base import Dialect, chunked, listed
+from porch_django.db.database import chunked_by_size
 
 # What a result takes from its job's row. If a retried job ends again, these are replaced.
 COPIED = (

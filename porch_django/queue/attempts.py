@@ -83,7 +83,7 @@ class Attempt:
         self.progress: tuple[int, int | None] | None = None
         self.committed = False  # Its own transaction has deleted the row.
         self.journal: Journal | None = None  # Once it has reached a step.
-        self.wanted_back = False  # Its runner is stopping, so it should go at its next step.
+        self.wanted_back = False  # Its runner is stopping, so the run ends at its next step.
 
     def cancel(self) -> None:
         if not self.cancelled:

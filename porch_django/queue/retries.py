@@ -31,7 +31,7 @@ def _is_among(error: BaseException, classes: Errors) -> bool:
 
 def delay_after(kind: str, options: Options | None, attempts: int) -> float | None:
     """Seconds until the next run after so many failures, or None if there is to be none."""
-    if options is None:  # It is for a runner that has the handler to give up.
+    if options is None:  # Only a runner that has the handler may give up on the job.
         return default_backoff(attempts)
     if attempts >= options.max_attempts:
         return None

@@ -11,7 +11,7 @@ from django.db import Error, ProgrammingError
 from django.db.backends.base.base import BaseDatabaseWrapper
 
 from porch_django.db import dialects
-from porch_django.db.base import Row
+from porch_django.db.database import Row
 from porch_django.support.threads import outside_event_loop
 
 _BUSY_SECONDS = 30

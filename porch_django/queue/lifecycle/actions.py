@@ -7,7 +7,8 @@ from contextlib import contextmanager
 from django.db.models import Exists, OuterRef, QuerySet
 
 from porch_django.db import dialects
-from porch_django.db.base import Dialect, Sql, chunked, listed
+from porch_django.db.base import Dialect, chunked, listed
+from porch_django.db.database import Sql
 from porch_django.models import BatchState, Job, Limit, Pause, Resumption, State
 from porch_django.queue.batches import settling
 from porch_django.queue.definitions import names

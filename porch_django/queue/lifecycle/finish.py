@@ -5,7 +5,7 @@ behalf of a claim checks the claim's token, so a runner that has lost a job can'
 
 An outcome is written as the job's thread decided and announced it. If a Cancel came too late for
 that decision, the job goes back to waiting still cancelled, and its next claim fails it unrun.
-One that is to be discarded never goes back: it goes as its claim ends.
+A running job that someone has discarded never waits again: it is deleted as its claim ends.
 """
 
 from collections import defaultdict
@@ -17,7 +17,8 @@ from typing import Any
 
 from django.db import DatabaseError
 
-from porch_django.db.base import Dialect, Sql, chunked, listed
+from porch_django.db.base import Dialect, chunked, listed
+from porch_django.db.database import Sql
 from porch_django.models import Job, State
 from porch_django.queue import failures, limits, results
 from porch_django.queue.batches import settling

@@ -2,7 +2,8 @@
 
 from collections import Counter
 
-from porch_django.db.base import MAX_IDS, MAX_LANES, SCHEDULED, Dialect, Sql, listed
+from porch_django.db.base import MAX_IDS, MAX_LANES, SCHEDULED, Dialect, listed
+from porch_django.db.database import Sql
 
 _BATCHES_PER_POLL = 4
 # MySQL assigns from left to right, so `due_at` has to come first.

@@ -7,7 +7,8 @@ from functools import partial
 from django.db import transaction
 
 from porch_django import signals
-from porch_django.db.base import Dialect, Sql, chunked, listed
+from porch_django.db.base import Dialect, chunked, listed
+from porch_django.db.database import Sql
 from porch_django.models import Job
 from porch_django.queue import failures, retries
 from porch_django.queue.claims import SUSPECT_AFTER_CRASHES

@@ -57,10 +57,10 @@ class Journal:
     def __init__(self, attempt: Attempt) -> None:
         self.attempt = attempt
         self.at_end: list[Callable[[], None]] = []  # Stores that are owed if the run ends early.
-        # The shortest that was raised. It stands even if the handler swallows it.
+        # The shortest wait that a step has asked for. It stands even if the handler catches it.
         self.suspension: Suspension | None = None
         self.under_way: set[asyncio.Future[None]] = set()  # One for each step of an async handler.
-        self._leaving = not attempt.claim.definition.is_async  # No step starts after a suspension.
+        self._leaving = not attempt.claim.definition.is_async  # Then a suspension stops all steps.
         self._reached: set[str] = set()
         self._stored: dict[str, Entry] | None = None
         self._marked = bool(attempt.claim.has_steps)

@@ -19,7 +19,7 @@ STORE_SECONDS = 1.0
 
 
 class _Loop:
-    """Outside a job. `start`, `page` and `store` may query, and the others never do."""
+    """A loop outside a job, which stores nothing. Only `start`, `page` and `store` may query."""
 
     def __init__(self, name: str, items: object) -> None:
         self._name, self._place = name, Place()

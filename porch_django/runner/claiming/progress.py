@@ -8,7 +8,7 @@ class Progress:
 
     def __init__(self) -> None:
         self.step_due_at = time.monotonic()  # When the step that is not yet done was due.
-        # The first and the latest time that it had room for a due job, since one last got on.
+        # The first and the latest time that it had room for a due job, since `got_on`.
         self.attempts_to_claim: tuple[float, float] | None = None
         self.async_jobs_due = False
 

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from porch_django import conf
-from porch_django.db.base import Dialect, chunked_by_size
+from porch_django.db.base import Dialect
+from porch_django.db.database import chunked_by_size
 from porch_django.queue import failures, masked_logs
 from porch_django.queue.claims import Ending, Outcome
 from porch_django.queue.lifecycle import finish
