@@ -9,14 +9,31 @@ from django.contrib.auth.models import User
 from django.contrib.staticfiles.testing import StaticLiveServerTestCase
 from playwright.sync_api import expect, sync_playwright
 
-from porch_django import flags
+from porch_django import flags, steps
 from porch_django.jobs import job
 from porch_django.models import Flag, Job, Pause, Schedule
+from porch_django.testing import drain
 from tests.admin import rows
+
+
+def job_that_waits_for_a_batch():
+    label = job("label", queue="labels", max_attempts=1)(lambda: 1 / 0)
+    stranded = job("stranded", queue="imports")(lambda: None)
+
+    @job("fulfil")
+    def fulfil():
+        steps.run("charge", lambda: {"id": "ch_1", "api_key": "sk_1"})
+        steps.batch("labels", [label.prepare(), stranded.prepare()])
+
+    Pause.objects.create(queue="imports")
+    ref = fulfil.enqueue()
+    drain(raise_errors=False)
+    return ref
 
 
 class Tour(StaticLiveServerTestCase):
     def setUp(self):
+        self.waiter = job_that_waits_for_a_batch()  # Before Playwright starts its event loop.
         self.client.force_login(User.objects.create(is_staff=True, is_superuser=True, username="a"))
         playwright = self.enterContext(sync_playwright())
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
@@ -55,7 +72,14 @@ class Tour(StaticLiveServerTestCase):
 
     def test_every_page_and_action(self):
         self.jobs = rows.one_of_each()
-        for part in (self.overview, self.job_list, self.job_page, self.schedules, self.flags):
+        for part in (
+            self.overview,
+            self.job_list,
+            self.job_page,
+            self.schedules,
+            self.batches,
+            self.flags,
+        ):
             part()
         self.open(f"keptresult/{rows.result(value='[1, 2]').pk}/change/", "result")
         self.see("[1, 2]")
@@ -116,6 +140,16 @@ class Tour(StaticLiveServerTestCase):
         self.press("Resume: nightly", "Resumed nightly")
         assert Job.objects.filter(kind="nightly").count() == 2
         assert not Schedule.objects.get().paused
+
+    def batches(self):
+        ref = self.waiter
+        self.open(f"job/{ref.id}/change/", "steps")
+        self.press(f"fulfil #{ref.id}: labels", "1 failed", role="link")
+        self.look("batch")
+        self.press("Retry failed members", "Retried 1 failed member")
+        self.press("Discard batch", "This discards")
+        self.press("Yes, discard", "Discarded the batch")
+        self.open("batch/", "batches")
 
     def flags(self):
         flags.set("banner", False)
