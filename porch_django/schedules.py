@@ -1,4 +1,4 @@
-"""Schedules that code sets, pauses and deletes at run time. See docs/schedules.md."""
+"""Schedules that code sets, pauses and deletes at run time. See docs/reference/schedules.md."""
 
 # Each function imports what needs the models, so that this can be imported before `django.setup()`.
 # ruff: noqa: PLC0415

@@ -1,4 +1,4 @@
-"""Steps, which a job that runs again skips once they are done. See docs/steps.md."""
+"""Steps, which a job that runs again skips once they are done. See docs/reference/steps.md."""
 
 # Each function imports what needs the models, so that this can be imported before `django.setup()`.
 # ruff: noqa: PLC0415
