@@ -1,4 +1,4 @@
-"""Helpers for a project's own tests. See docs/testing.md."""
+"""Helpers for a project's own tests. See docs/reference/testing.md."""
 
 from contextlib import closing
 from datetime import datetime
