@@ -283,6 +283,19 @@ MEASURES = {
         "Warm flag check, beside django-waffle",
         _paired("django-waffle", "flags.checks", "django-waffle"),
     ),
+    "flag-shapes": Measure(
+        "Flags that are many, long, or being written",
+        [
+            Case(label, "porch", f"flag_shapes.{function}", sizes={"size": size})
+            for label, function, size in (
+                ("5,000 flags", "many", 5000),
+                ("100 flags of 10,000 users", "long_lists", 100),
+                ("1,000 uncommitted sets", "beside_a_writer", 1000),
+                ("1,000 actors added singly", "growing_list", 1000),
+            )
+        ],
+        rounds=1,
+    ),
     "cache": Measure(
         "Cache, beside LocMemCache", _paired("floor", "cache.operations", "locmemcache")
     ),

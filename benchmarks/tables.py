@@ -31,6 +31,10 @@ _FIGURES = {
     "porch": ("porch", " ns"),
     "peer": ("Peer", " ns"),
     "speed-up": ("Speed-up", "x"),
+    "check": ("A check's cost", "x"),
+    "written check": ("A written flag's", "x"),
+    "refresh": ("Refresh", " ms"),
+    "history": ("History, a change", " bytes"),
 }
 
 

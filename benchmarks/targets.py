@@ -192,6 +192,10 @@ TARGETS = [
     Target("flags", "Flag check, queries", "plain", "warm queries", at_most=0),
     Target("flags", "Percentage check, to waffle's flag", "percentage", "speed-up", at_least=20),
     Target("flags", "Percentage check, queries", "percentage", "warm queries", at_most=0),
+    Target("flag-shapes", "Ten times the flags, a check", "5,000 flags", "check", at_most=1.5),
+    Target(
+        "flag-shapes", "A check beside a writer", "1,000 uncommitted sets", "check", at_most=1.5
+    ),
     Target("cache", "Cache hit, text", "text hit", "speed-up", at_least=5),
     Target(
         "cache", "Cache set at capacity, text", "text set at capacity", "speed-up", at_least=2.5
