@@ -36,7 +36,8 @@ class RunnerConfig:
         if async_jobs is not None:
             whole_number(async_jobs, "async-jobs")
         async_jobs = async_jobs or settings.async_jobs
-        fitting = settings.budget or max(_DEFAULT_BUDGET, threads + (async_jobs or 0))
+        # As many async jobs may wait for a place as have one.
+        fitting = settings.budget or max(_DEFAULT_BUDGET, threads + 2 * (async_jobs or 0))
         return cls(
             threads,
             async_jobs,

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from contextvars import Context
@@ -13,7 +14,10 @@ from porch_django.queue.claims import Claim, Outcome
 from porch_django.runner.execution import contexts, event_loop
 from porch_django.runner.execution.executor import Executor, failed_outside_handler
 from porch_django.runner.execution.handoff import Handoff
+from porch_django.runner.execution.prefetch import HORIZON_SECONDS
 from porch_django.runner.execution.sync_threads import Borrower, SyncThreads
+
+_RECENT_SECONDS = 1
 
 
 class AsyncPool:
@@ -24,6 +28,7 @@ class AsyncPool:
         self._tasks: dict[Attempt, asyncio.Task[None]] = {}
         self._spare_contexts: list[Context] = []
         self._wake_actor: Callable[[], None] = lambda: None
+        self._ends: deque[float] = deque()  # When each job of the last second ended.
         self._closed = False
 
     def start(self, wake_actor: Callable[[], None]) -> None:
@@ -40,7 +45,12 @@ class AsyncPool:
 
     @property
     def free_slots(self) -> int:
-        return self._size - self.handoff.unfinished
+        """With those that should come free soon, at the rate that jobs have been ending."""
+        since = time.monotonic() - _RECENT_SECONDS
+        while self._ends and self._ends[0] < since:
+            self._ends.popleft()
+        soon = min(int(len(self._ends) * HORIZON_SECONDS / _RECENT_SECONDS), self._size)
+        return self._size + soon - self.handoff.unfinished
 
     def submit(self, claims: list[Claim], start_by: float) -> None:
         self.handoff.put(claims, start_by)
@@ -50,7 +60,7 @@ class AsyncPool:
 
     def _start_ready(self) -> None:
         with suppress(IndexError):
-            while True:
+            while len(self._tasks) < self._size:
                 attempt = Attempt(self.handoff.ready.popleft())
                 base = self._spare_contexts.pop() if self._spare_contexts else contexts.new_base()
                 context = base.copy()
@@ -74,4 +84,7 @@ class AsyncPool:
         del self._tasks[attempt]
         self._spare_contexts.append(base)
         self.handoff.finished.append(outcome)
-        self._wake_actor()
+        self._ends.append(time.monotonic())
+        self._start_ready()
+        if not self.handoff.ready or attempt.claim.limit_id:
+            self._wake_actor()

@@ -9,7 +9,8 @@ from porch_django.queue.claims import Claim
 from porch_django.queue.definitions.definition import Definition
 from porch_django.queue.lanes.capacity import Capacity
 
-_HORIZON = 100_000  # Microseconds, as is every time here.
+HORIZON_SECONDS = 0.1
+_HORIZON = int(HORIZON_SECONDS * 1e6)  # Microseconds, as is every other time here.
 
 
 class Prefetch:

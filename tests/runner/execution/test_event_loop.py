@@ -79,8 +79,26 @@ def test_how_many_run_at_once(start_runner, gate, async_jobs, at_once):
     settled()
 
 
+def test_jobs_that_were_claimed_ahead_wait_for_a_place(start_runner, gate):
+    started = []
+
+    @job("wait")
+    async def wait(n):
+        started.append(n)
+        if n >= 100:
+            await until(gate)
+
+    wait.enqueue_many({"n": n} for n in range(120))
+    start_runner(async_jobs=5)
+    running = Job.objects.filter(state="running")
+    wait_for(lambda: len(started) >= 105 and Job.objects.count() == 20 and running.count() == 5)
+    assert sorted(started) == [*range(105)]
+    gate.set()
+    settled()
+
+
 def test_the_budget_is_raised_to_fit_unless_it_was_set(configure):
-    assert [RunnerConfig.of(async_jobs=n).budget for n in (None, 10, 1000)] == [500, 500, 1004]
+    assert [RunnerConfig.of(async_jobs=n).budget for n in (None, 10, 1000)] == [500, 500, 2004]
     configure(BUDGET=50, ASYNC_JOBS="1000")
     assert (RunnerConfig.of().budget, RunnerConfig.of().async_jobs) == (50, 1000)
 
