@@ -57,7 +57,7 @@ def growing_list(size: int) -> Figures:
 
 def _make(numbers: range, **columns: object) -> None:
     rows = [Flag(name=f"flag{n}", on=1, **columns) for n in numbers]
-    QuerySet(Flag).bulk_create(rows, batch_size=10 if columns else 500)
+    QuerySet[Flag](Flag).bulk_create(rows, batch_size=10 if columns else 500)
     store.publish()
     store.rules()
 
