@@ -158,7 +158,6 @@ class Actor:
         now, next_due = self._dispatcher.poll(db)
         next_at = min(filter(None, (next_due, self._fire_schedules(db, now))), default=None)
         self._wakeups.end_poll(next_at, now, found_work=self._dispatcher.has_lanes)
-        self._progress.async_jobs_due = self._dispatcher.can_claim(_ONE_ASYNC_JOB)
         if self._dispatcher.has_lanes and self._ledger.parked >= self._config.budget:
             self._progress.found_work()
         elif not (self._dispatcher.can_claim(capacity) or self._pool.has_unstarted):
@@ -206,6 +205,7 @@ class Actor:
 
     def _rest(self, capacity: Capacity) -> float:
         """There is nothing to claim, or no room for it."""
+        self._progress.async_jobs_due = self._dispatcher.can_claim(_ONE_ASYNC_JOB)
         has_work = self._dispatcher.has_lanes or self._leads
         drained = self._config.once and self._wakeups.is_quiet() and not has_work
         if not self._ledger and (drained or self._ledger.finished == self._config.max_jobs):
