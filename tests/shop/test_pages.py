@@ -102,7 +102,7 @@ def test_a_product_with_no_weight_or_picture_is_shown_truthfully(shop, page):
         page.get_by_label(label).fill(text)
     page.get_by_role("button", name="Save", exact=True).click()
     page.get_by_text("was added successfully").wait_for()
-    page.goto(shop.url)
+    page.goto(f"{shop.url}/?page=99")  # The last, however many products were imported.
     place_order(page, "Straw hat")
     page.get_by_text("Thank you").wait_for()
     page.wait_for_function("document.querySelector('.picture use').getBBox().width > 0")
