@@ -29,7 +29,6 @@ _BUSY_STEP_SECONDS = 0.05
 # For a worker to take the GIL and start a lone job.
 _HEAD_START_SECONDS = 0.003
 _HAND_BACK_SECONDS = 1
-_LEAVING_TRIES = 50
 _ONE_ASYNC_JOB = Capacity(jobs=1, time=0, async_jobs=1)
 
 
@@ -91,7 +90,7 @@ class Actor:
                 else:
                     self._progress.step_ended(delay)
                     self._wakeups.wait(delay)
-            return self._leave()
+            return self._control.before_leaving(self._leave)
         finally:
             self._wakeups.close()
             self._control.close()
@@ -231,12 +230,6 @@ class Actor:
             self._collect()
 
     def _leave(self) -> bool:
-        for _ in range(_LEAVING_TRIES):
-            try:
-                with self._control.writing() as db:
-                    self._record(db)
-                    return self._ledger.release(db, self._departure or CLEAN)
-            except Exception as error:
-                if self._control.failed(error, "leave") > _BUSY_STEP_SECONDS:
-                    break
-        return False
+        with self._control.writing() as db:
+            self._record(db)
+            return self._ledger.release(db, self._departure or CLEAN)

@@ -32,6 +32,7 @@ _BUSY_SECONDS = 0.001
 _FIRST_BACKOFF_SECONDS = 0.1
 _LONGEST_BACKOFF_SECONDS = 2
 _REPORT_AGAIN_SECONDS = 60
+_LEAVING_TRIES = 50
 _HARMLESS_WRITE = "UPDATE wf_jobs SET claim = NULL WHERE 1 = 0"
 
 
@@ -212,6 +213,19 @@ class ControlConnection:
             return 0  # Servers drop idle connections. Only a second failure is news.
         self._outage.began(self, error)
         return min(_FIRST_BACKOFF_SECONDS * 2.0 ** min(self._failures - 2, 10), longest)
+
+    def before_leaving(self, write: Callable[[], bool | None]) -> bool:
+        """Make a runner's last writes. False if they fail, or if `write` returns that.
+
+        It tries again after a busy lock or a dropped connection, but waits out no outage.
+        """
+        for _ in range(_LEAVING_TRIES):
+            try:
+                return write() is not False
+            except Exception as error:
+                if self.failed(error, "leave") > _BUSY_SECONDS:
+                    break
+        return False
 
     def close(self) -> None:
         if self._db:

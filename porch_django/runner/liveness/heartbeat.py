@@ -23,8 +23,6 @@ from porch_django.support import clock, host, logs, stand_in_beats, thread_group
 
 logger = logs.SafeLogger(__name__)
 
-_RETIRING_TRIES = 50
-
 
 def tick_seconds() -> float:
     return min(1, conf.get().lease / 10)
@@ -137,19 +135,16 @@ class HeartbeatThread:
             self.streak = streak._replace(latest=began)
 
     def _retire(self) -> None:
-        for _ in range(_RETIRING_TRIES if self._retiring else 0):
-            try:
-                began = time.monotonic()
-                with self._control.writing() as db:
-                    Heartbeat.objects.using(db.alias).filter(pk=self._id).delete()
-                self._life.release()
-                self._extend_streak(began)
-                return
-            except Exception as error:
-                # The connection may only have been dropped while idle, which is worth one more try.
-                if not self._control.is_busy(error) and self._control.failed(error, "leave"):
-                    break
+        if self._retiring and self._control.before_leaving(self._delete_row):
+            return
         # Whoever finds the lock free clears up. It must not be free while a job's code runs.
         if not self._pool.running():
             self.leave_note(CLEAN)
             self._life.forget()
+
+    def _delete_row(self) -> None:
+        began = time.monotonic()
+        with self._control.writing() as db:
+            Heartbeat.objects.using(db.alias).filter(pk=self._id).delete()
+        self._life.release()
+        self._extend_streak(began)

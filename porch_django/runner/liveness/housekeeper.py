@@ -15,7 +15,6 @@ from porch_django.runner.liveness.relay import Relay
 from porch_django.support import logs, thread_groups
 
 _CATCH_UP_SECONDS = 0.05
-_LEAVING_TRIES = 50
 
 
 class Housekeeper:
@@ -75,7 +74,8 @@ class Housekeeper:
         while not self._stopped:
             self._woken.wait(self._step() if self._heartbeat.streak else self._tick)
             self._woken.clear()
-        self._write_last_rollups()
+        if self._tidy:
+            self._control.before_leaving(self._maintenance.write_all_rollups)
         self._control.close()
 
     def _step(self) -> float:
@@ -104,12 +104,3 @@ class Housekeeper:
             self._leases.observe()
             if self._leases.wants_beat():
                 self._heartbeat.beat_now()
-
-    def _write_last_rollups(self) -> None:
-        for _ in range(_LEAVING_TRIES if self._tidy else 0):
-            try:
-                self._maintenance.write_all_rollups()
-                return
-            except Exception as error:
-                if not self._control.is_busy(error) and self._control.failed(error, "leave"):
-                    break
