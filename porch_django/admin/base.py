@@ -18,7 +18,7 @@ from django.utils.http import urlencode
 
 from porch_django.admin import guard
 from porch_django.admin.pagination import NewestFirstPaginator
-from porch_django.support import internals
+from porch_django.support.internals import admin_pages
 
 if TYPE_CHECKING:
     _ModelAdmin = admin.ModelAdmin[Any]
@@ -134,7 +134,7 @@ class ReadOnlyAdmin(PorchAdmin):
         return allowed and super().lookup_allowed(lookup, value, request)
 
     def get_changelist_instance(self, request: HttpRequest) -> Any:
-        return internals.with_rows_by_id(super().get_changelist_instance(request))
+        return admin_pages.with_rows_by_id(super().get_changelist_instance(request))
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> Any:
         title = str(self.opts.verbose_name_plural).capitalize()

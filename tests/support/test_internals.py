@@ -13,7 +13,7 @@ from django.db.migrations.recorder import MigrationRecorder
 from django.dispatch import Signal
 
 from porch_django.support import internals
-from porch_django.support.internals import harness, management
+from porch_django.support.internals import admin_pages, harness, management
 from tests.task_backend import samples
 
 pytestmark = pytest.mark.database
@@ -155,10 +155,10 @@ def test_a_connection_that_forgets_its_transaction_can_close_and_open_again(tran
 
 def test_a_model_can_stay_out_of_the_projects_registry():
     class Unlisted(models.Model):  # noqa: DJ008
-        class Meta(internals.unlisted_model_meta()):
+        class Meta(admin_pages.unlisted_model_meta()):
             app_label = "porch"
 
-    internals.join_app(Unlisted)
+    admin_pages.join_app(Unlisted)
     assert Unlisted not in apps.get_models()
     assert Unlisted._meta.app_config is apps.get_app_config("porch")
 
@@ -177,7 +177,7 @@ def test_a_change_list_shows_the_rows_that_its_paginator_picks(rf, admin_user):
     page.paginator = Picking
     listing = page.get_changelist_instance(request)
     assert (len(listing.result_list), listing.page_num) == (2, 1)
-    assert list(internals.with_rows_by_id(listing).result_list) == [other]
+    assert list(admin_pages.with_rows_by_id(listing).result_list) == [other]
 
 
 def test_a_task_result_reads_its_return_value_from_a_private_field(settings):

@@ -17,7 +17,7 @@ from porch_django.monitoring.diagnosis import Diagnosis, Status, all_jobs, in_qu
 from porch_django.monitoring.schedules import StuckSchedules
 from porch_django.queue.definitions import names
 from porch_django.queue.lifecycle import actions
-from porch_django.support import internals
+from porch_django.support.internals import admin_pages
 
 _LANES_SHOWN = 5
 _KINDS_SHOWN = 50
@@ -26,7 +26,7 @@ _KINDS_SHOWN = 50
 class Overview(models.Model):
     """The admin lists only models. This one has no table, and only puts the page in the menu."""
 
-    class Meta(internals.unlisted_model_meta()):  # type: ignore[misc]
+    class Meta(admin_pages.unlisted_model_meta()):  # type: ignore[misc]
         app_label = "porch"
         managed = False
         verbose_name = verbose_name_plural = _("overview")
@@ -35,7 +35,7 @@ class Overview(models.Model):
         return "overview"
 
 
-internals.join_app(Overview)
+admin_pages.join_app(Overview)
 
 
 class OverviewAdmin(base.SinglePageAdmin):
