@@ -17,6 +17,7 @@ from porch_django.values.flag_revision import Revision
 from porch_django.values.flag_state import MAX_NAME, FlagState, clean_name, is_clean_name
 
 _F = TypeVar("_F", bound="Flag")
+_ROLLOUT = ("percent", "actors", "segments")
 
 # Sent inside the writer's transaction, with `changes`, and `raw` for a fixture.
 flags_written = Signal()
@@ -107,6 +108,11 @@ class Flag(models.Model):
 
     def __str__(self) -> str:
         return str(self.name)
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        # Only here does a field that a fixture leaves out differ from one that it sets to null.
+        self._omitted = [] if args else [name for name in _ROLLOUT if name not in kwargs]
 
     def save(self, *, using: str | None = None, **kwargs: Any) -> None:
         alias = using or flag_alias()
@@ -200,6 +206,14 @@ def _before_fixture(instance: Flag, raw: bool, using: str, **kwargs: object) -> 
             named = Flag.objects.using(using).filter(name=instance.name)
             instance.pk = named.values_list("pk", flat=True).first()
             vars(instance)["_tracker"] = ChangeTracker(using, [instance.pk], [instance.name])
+            _keep_rollout(instance, named)
+
+
+def _keep_rollout(loaded: Flag, stored: models.QuerySet[Flag]) -> None:
+    """No rollout means everyone, which a fixture has to say with nulls, and not by silence."""
+    if loaded._omitted and all(getattr(loaded, name) is None for name in _ROLLOUT):
+        for columns in stored.select_for_update().values(*loaded._omitted):
+            vars(loaded).update(columns)
 
 
 @receiver(post_save, sender=Flag)

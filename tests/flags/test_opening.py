@@ -1,5 +1,6 @@
 """A flag opens to more people only when someone says so."""
 
+import json
 from decimal import Decimal
 
 import pytest
@@ -118,6 +119,29 @@ def test_a_dump_loads_by_name_and_what_it_overwrote_is_in_the_history(tmp_path):
         assert history.entries().count() == lines + 1
     overwrite = history.entries()[0]
     assert (overwrite.name, overwrite.state_before) == ("banner", flags.FlagState(False))
+
+
+@pytest.mark.parametrize(
+    ("stored", "given", "reached"),
+    [
+        ({"actors": [1]}, {}, {1}),
+        ({"actors": []}, {}, set()),
+        ({"percent": 0}, {}, set()),
+        ({"segments": []}, {}, set()),
+        ({"actors": [1], "percent": 100}, {"percent": None}, {1}),
+        ({"actors": [1], "percent": 100}, {"actors": ["2"]}, {2}),
+        ({"actors": [1]}, {"percent": None, "actors": None, "segments": None}, EVERYONE),
+        (None, {}, EVERYONE),
+    ],
+)
+def test_a_fixture_lifts_a_rollout_only_by_saying_so(tmp_path, stored, given, reached):
+    if stored:
+        flags.set("banner", False, **stored)
+    fixture = tmp_path / "flags.json"
+    fields = {"name": "Banner", "on": 1, **given}
+    fixture.write_text(json.dumps([{"model": "porch.flag", "fields": fields}]))
+    call_command("loaddata", fixture, verbosity=0)
+    assert audience() == reached
 
 
 def test_no_query_sorts_wide_columns(admin_client):
