@@ -110,7 +110,32 @@ def _loop(name: str, items: object) -> _Loop:
     return _StoredLoop(name, items, journal) if journal else _Loop(name, items)
 
 
+class _OneByOne:
+    """`list`, `sorted` and `[*...]` ask for a length before they read, and `for` never does."""
+
+    def __init__(self, name: str, items: Iterator[Any]) -> None:
+        self._name, self._items = name, items
+
+    def __iter__(self) -> Iterator[Any]:
+        return self
+
+    def __next__(self) -> Any:
+        return next(self._items)
+
+    def __length_hint__(self) -> int:
+        # Not a TypeError, which Python takes to mean that there is no hint.
+        raise (GiveUp if journals.current() else ValueError)(
+            f"The step {self._name!r} can't be read all at once, as by list() or sorted(): its "
+            "items would count as done before they are, and a retry would skip them. Do the work "
+            "inside `for item in steps.each(...)`. To sort a list, sort it before you pass it."
+        )
+
+
 def each(name: str, items: object) -> Iterator[Any]:
+    return _OneByOne(name, _each(name, items))
+
+
+def _each(name: str, items: object) -> Iterator[Any]:
     loop = _loop(name, items)
     if not loop.start():
         return

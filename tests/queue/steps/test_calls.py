@@ -285,7 +285,7 @@ class TestMisuse:
 
 def test_outside_a_job_they_do_the_work_or_raise():
     assert [steps.run("a", write, "a"), steps.atomic("a", write, "b")] == notes() == ["a", "b"]
-    assert [*steps.each("a", [1, 2])] == [1, 2]
+    assert [n * 2 for n in steps.each("a", [1, 2])] == [2, 4]
     with pytest.raises(RuntimeError, match="inside a running job"):
         steps.sleep("a", 1)
     with pytest.raises(RuntimeError, match="inside a running job"):

@@ -199,8 +199,19 @@ def test_a_sequence_that_differs_on_resuming_fails_the_job():
 )
 def test_what_has_no_place_to_go_on_from_is_refused(items, reason):
     def handler():
-        [*steps.each("rows", items)]
+        next(steps.each("rows", items))
 
     fails_at_once(handler, reason)
     with pytest.raises(ValueError, match=reason):
+        handler()
+
+
+@pytest.mark.parametrize("read", [list, sorted, lambda items: [*items], ",".join])
+def test_reading_every_item_at_once_is_refused_before_any_is_done(read):
+    def handler():
+        read(steps.each("rows", TEXTS))
+
+    fails_at_once(handler, "Do the work inside")
+    assert not Step.objects.exists()
+    with pytest.raises(ValueError, match="can't be read all at once"):
         handler()
