@@ -5,7 +5,7 @@ already in the order that its jobs should start.
 """
 
 from abc import abstractmethod
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from porch_django.db.database import Database, Row, Sql, chunked_by_size
@@ -267,27 +267,27 @@ class Dialect(Database):
     ) -> Sequence[Row]:
         """The first jobs of a lane. Any that come before `start` may be passed over."""
         queue, kind, _ = start
-        head, unpaused = self.lane_head("id", count), self.unpaused()
-        return self.claim_selected(head, unpaused, (queue, kind, queue), changes, small)
+        head, columns = self.lane_head("id", count), self.claim_columns(small)
+        return self.claim_selected(head, self.unpaused(), (queue, kind, queue), changes, columns)
 
     def claim_ids(
-        self, ids: Sequence[int], kinds: Collection[str], changes: Mapping[str, Sql], small: int
+        self, ids: Sequence[int], changes: Mapping[str, Sql], small: int
     ) -> Sequence[Row]:
-        """Those of these jobs that are still due, and of one of these kinds."""
-        due = f"SELECT id FROM {self.by_id} WHERE {self.still_ready(ids, kinds)} {self.skip_locked}"
-        return self.claim_selected(due, self.unpaused("wf_jobs.queue"), list(kinds), changes, small)
+        """Those of these jobs that are still due. Each row begins with its queue and kind."""
+        due = f"SELECT id FROM {self.by_id} WHERE {self.still_ready(ids)} {self.skip_locked}"
+        columns = f"queue, kind, {self.claim_columns(small)}"
+        return self.claim_selected(due, self.unpaused("wf_jobs.queue"), (), changes, columns)
 
-    def still_ready(self, ids: Sequence[int], kinds: Collection[str]) -> str:
+    def still_ready(self, ids: Sequence[int]) -> str:
         """It goes by id: IS TRUE keeps a planner that expects few due jobs off the claim index."""
-        of_kinds = f"kind IN ({', '.join(['%s'] * len(kinds))})"
-        return f"id IN ({listed(ids)}) AND ({READY} AND {of_kinds}) IS TRUE"
+        return f"id IN ({listed(ids)}) AND ({READY}) IS TRUE"
 
     def claim_selected(
-        self, ids: str, where: str, params: Sequence[Any], changes: Mapping[str, Sql], small: int
+        self, ids: str, where: str, params: Sequence[Any], changes: Mapping[str, Sql], columns: str
     ) -> Sequence[Row]:
         return self.rows(
             f"UPDATE {self.by_id} SET {assignments(changes)} WHERE {self.id_among(ids)} "
-            f"AND {where} RETURNING {self.claim_columns(small)}",
+            f"AND {where} RETURNING {columns}",
             params,
         )
 

@@ -190,7 +190,8 @@ class Dispatcher:
         if not (picks := [pick for pick in picks if not pick.cursor.definition.limited]):
             return []
         token, small = new_token(), allowance.small(sum(pick.count for pick in picks))
-        if picks[0].ids and not (self._overtaken and len(picks) <= _FEW_LANES):
+        were_read = bool(picks[0].ids)  # Only a lane that is alone is ever picked unread.
+        if were_read and not (self._overtaken and len(picks) <= _FEW_LANES):
             return self._claim_by_id(db, picks, token, small)
         return [claim for pick in picks for claim in self._claim_by_lane(db, pick, token, small)]
 
@@ -206,16 +207,21 @@ class Dispatcher:
         return [Claim(*row + known) for row in rows]
 
     def _claim_by_id(self, db: Dialect, picks: list[Pick], token: int, small: int) -> list[Claim]:
-        known = {
-            job_id: (pick.cursor.definition, token, pick.cursor.queue)
-            for pick in picks
-            for job_id in pick.ids
-        }
-        kinds = {pick.cursor.kind for pick in picks}
-        rows = db.claim_ids(list(known), kinds, db.claimed_by(self._runner_id, token), small)
-        if len(rows) < len(known):
+        cursors = {job_id: pick.cursor for pick in picks for job_id in pick.ids}
+        claims, strays = [], []
+        for row in db.claim_ids(list(cursors), db.claimed_by(self._runner_id, token), small):
+            cursor = cursors[job_id := row[2]]
+            if row[0] == cursor.queue and row[1] == cursor.kind:
+                known = (cursor.definition, token, cursor.queue)
+                claims.append(Claim(*row[2:] + known))
+            else:  # It was moved since it was read, or a hint gave the id of some other job.
+                strays.append(job_id)
+        if strays:
+            db.update(strays, finish.waiting(db, None, begun=False), f"claim = {token:d}")
+            pokes.send_on_commit(db.connection)
+        if len(claims) < sum(pick.count for pick in picks):
             self._overtaken, self.only_hinted = True, False
-        return [Claim(*row + known[row[0]]) for row in rows]
+        return claims
 
     def _claim_limited(self, db: Dialect, pick: Pick, allowance: Allowance) -> list[Claim]:
         cursor, self.met_limit, self.only_hinted = pick.cursor, True, False

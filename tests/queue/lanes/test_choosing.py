@@ -12,6 +12,7 @@ from porch_django.queue.lanes.capacity import Capacity
 from porch_django.queue.lifecycle import actions
 from porch_django.queue.lifecycle.claim import Dispatcher
 from porch_django.testing import drain
+from porch_django.wake.hints import NewJob
 from tests.queue.helpers import database_is_down
 
 pytestmark = pytest.mark.django_db
@@ -133,3 +134,35 @@ def test_a_limit_that_holds_a_lane_leaves_its_turn_to_the_rest(fill, overtaken):
     while dispatcher.has_lanes:
         got += shares(dispatcher, Capacity(3, 3))
     assert got == {"a": 21, "b": 20}
+
+
+@pytest.mark.parametrize("change", [{"queue": "unserved"}, {"queue": "b"}, {"kind": "other"}])
+def test_a_job_that_left_its_lane_after_it_was_read_is_not_claimed_there(fill, change):
+    fill([("a", "work"), ("b", "other")] * 2)
+    dispatcher, moved = polled(queues=frozenset("ab")), Job.objects.earliest("id")
+    Job.objects.filter(pk=moved.pk).update(**change)
+    claims = dispatcher.claim(dialects.current(), Capacity(2, 2))
+    assert [(claim.queue, claim.definition.kind) for claim in claims] == [("b", "other")]
+    moved.refresh_from_db()
+    assert (moved.state, moved.claim, moved.attempts) == ("waiting", None, 0)
+
+
+def test_a_hint_whose_id_is_another_jobs_never_runs_that_with_the_wrong_handler(fill):
+    """As after a rollback on SQLite, or from a second project in the same PostgreSQL database."""
+    fill([("a", "mail"), ("a", "refund")])
+    mail, refund = Job.objects.order_by("id")
+    dispatcher = Dispatcher(1)
+    dispatcher.follow(NewJob("a", "refund", 0, mail.pk))
+    dispatcher.follow(NewJob("a", "mail", 0, refund.pk))
+    assert dispatcher.claim(dialects.current(), Capacity(9, 9)) == []
+    assert not dispatcher.only_hinted  # So a poll follows.
+    assert shares(polled(), Capacity(9, 9)) == {"a": 2}
+
+
+@pytest.mark.parametrize("change", [{"not_before": 2**62}, {"limit_id": 7}])
+def test_a_named_job_that_has_since_been_delayed_or_held_is_left(fill, change):
+    fill([("a", "work")])
+    dispatcher = Dispatcher(1)
+    dispatcher.follow(NewJob("a", "work", 0, Job.objects.get().pk))
+    Job.objects.update(**change)
+    assert not shares(dispatcher, Capacity(9, 9))
