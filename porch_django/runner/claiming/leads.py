@@ -5,6 +5,7 @@ and next time the others give that one a head start. A job is dropped only on th
 runner that is busy or gone costs it no more than the head start.
 """
 
+import math
 import random
 import time
 from collections import deque
@@ -16,6 +17,7 @@ from porch_django.wake.hints import NewJob, Taken
 
 _HEAD_START_SECONDS = (0.01, 0.04)
 _REMEMBERED = 256
+_ECHO_SECONDS = 0.5  # After this, an id names a new job: ids start over when a table is flushed.
 
 
 class Leads:
@@ -25,8 +27,8 @@ class Leads:
         self._serves = serves
         self._inbox: deque[NewJob | Taken] = deque()
         self._waiting: dict[int, tuple[float, NewJob]] = {}  # With when to follow each.
-        # By id, since a poke may come by two routes. None once it is known to be claimed.
-        self._heard: dict[int, NewJob | None] = {}
+        self._unclaimed: dict[int, NewJob] = {}  # As far as this runner has heard.
+        self._heard_at: dict[int, float] = {}  # A poke may come by two routes, or after the claim.
         self._yielding: dict[tuple[str, str], None] = {}  # Another took these lanes' last job.
         self._won: list[int] = []
 
@@ -43,23 +45,26 @@ class Leads:
         return True
 
     def _read_inbox(self) -> None:
+        now = time.monotonic()
         while self._inbox:
             if isinstance(news := self._inbox.popleft(), Taken):
                 for job_id in news.ids:
                     self._waiting.pop(job_id, None)
-                    if job := self._heard.get(job_id):
+                    if job := self._unclaimed.pop(job_id, None):
                         self._yielding[job.queue, job.kind] = None
-                    self._heard[job_id] = None
-            elif news.id not in self._heard:
+                    self._heard_at[job_id] = now
+            elif now - self._heard_at.get(news.id, -math.inf) > _ECHO_SECONDS:
                 yields = (news.queue, news.kind) in self._yielding
                 wait = random.uniform(*_HEAD_START_SECONDS) if yields else 0
-                self._waiting[news.id], self._heard[news.id] = (time.monotonic() + wait, news), news
-        _keep_latest(self._heard)
+                self._waiting[news.id] = now + wait, news
+                self._unclaimed[news.id], self._heard_at[news.id] = news, now
+        _keep_latest(self._unclaimed)
+        _keep_latest(self._heard_at)
         _keep_latest(self._yielding)
 
     def seconds_until_due(self) -> float:
         self._read_inbox()
-        soonest = min((at for at, _ in self._waiting.values()), default=float("inf"))
+        soonest = min((at for at, _ in self._waiting.values()), default=math.inf)
         return max(soonest - time.monotonic(), 0)
 
     def take_due(self) -> list[NewJob]:
@@ -72,11 +77,10 @@ class Leads:
         return jobs
 
     def claimed(self, ids: Iterable[int]) -> None:
-        for job_id in self._heard.keys() & ids:
-            if job := self._heard[job_id]:
-                self._yielding.pop((job.queue, job.kind), None)
-                self._heard[job_id] = None
-                self._won.append(job_id)
+        for job_id in self._unclaimed.keys() & ids:
+            job = self._unclaimed.pop(job_id)
+            self._yielding.pop((job.queue, job.kind), None)
+            self._won.append(job_id)
 
     def announce(self, alias: str) -> None:
         if won := self._won:

@@ -68,3 +68,13 @@ def test_any_other_poke_calls_for_a_poll(runners, hint):
 
 def test_so_do_more_hints_than_a_runner_keeps(runners):
     assert not all(runners[0].receive(hints.new_job("q", "k", 0, n)) for n in range(1000))
+
+
+def test_an_id_that_comes_round_again_is_followed(runners, clock):
+    """As after `manage.py flush`."""
+    poke(runners, hints.new_job("default", "mail", 0, 1))
+    race(runners)
+    assert race(runners) == 0
+    clock.now += 1
+    poke(runners, hints.new_job("default", "mail", 0, 1))
+    assert race(runners) == 1
