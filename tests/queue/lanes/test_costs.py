@@ -102,3 +102,15 @@ def test_the_held_jobs_of_a_paused_queue_need_no_reviews():
         assert not Limit.objects.exclude(review_at=None).exists()
         actions.resume("default")
         assert drain() == 20
+
+
+def test_a_job_that_commits_late_in_a_flood_does_not_wait_for_its_end(fill):
+    db, dispatcher = dialects.current(), Dispatcher(1)
+    due = db.now() + 60_000
+    fill([("flood", "work")] * 9000, not_before=due)
+    with clock.shifted(120_000):
+        dispatcher.poll(db)
+        fill([("other", "work")], not_before=due + 1)
+    with clock.shifted(600_000):
+        dispatcher.poll(db)
+        assert {c.queue for c in dispatcher.claim(db, Capacity(2, 2))} == {"flood", "other"}
