@@ -18,6 +18,7 @@ from django.utils.http import urlencode
 
 from porch_django.admin import guard
 from porch_django.admin.pagination import NewestFirstPaginator
+from porch_django.queue import scopes
 from porch_django.support.internals import admin_pages
 
 if TYPE_CHECKING:
@@ -78,6 +79,9 @@ class PorchAdmin(_ModelAdmin):
         for pattern in patterns:
             pattern.callback = guard.guarded(pattern.callback, self.admin_site, home)
         return patterns
+
+    def has_module_permission(self, request: HttpRequest) -> bool:
+        return not scopes.confined_to() and super().has_module_permission(request)
 
     def url(self, name: str, /, *args: object, **query: str) -> str:
         address = reverse(f"admin:porch_{name}", args=args, current_app=self.admin_site.name)

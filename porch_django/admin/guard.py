@@ -9,13 +9,14 @@ from django.contrib import admin, messages
 from django.contrib.auth.decorators import login_not_required
 from django.contrib.auth.views import redirect_to_login
 from django.db import OperationalError, transaction
-from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
+from django.http import Http404, HttpRequest, HttpResponse, HttpResponseRedirect
 from django.urls import reverse
 from django.utils.http import url_has_allowed_host_and_scheme
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
 from porch_django.db import dialects
+from porch_django.queue import scopes
 
 View = Callable[..., HttpResponse]
 
@@ -37,6 +38,8 @@ def guarded(view: View, site: admin.AdminSite, home: Callable[[], str]) -> View:
     @login_not_required  # Django's middleware would turn a POST away before it got here.
     @wraps(view)
     def guard(request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
+        if scopes.confined_to():
+            raise Http404("porch's pages cover every tenant, so only the public schema has them.")
         if not site.has_permission(request):
             if request.method != "POST":
                 return site.admin_view(view)(request, *args, **kwargs)

@@ -14,7 +14,7 @@ from porch_django.celery import sending, values
 from porch_django.celery.exceptions import Retry, TaskRevokedError
 from porch_django.db import dialects
 from porch_django.models import Job, State
-from porch_django.queue import failures, middleware, results
+from porch_django.queue import failures, middleware, results, scopes
 from porch_django.queue.attempts import current_attempt
 from porch_django.queue.codec import payloads
 from porch_django.queue.lifecycle import actions, finish
@@ -36,6 +36,7 @@ def revoke(given: object, terminate: bool) -> None:
     is_signed = constant_time_compare(sending.task_id(job_id, None), str(uuid))
     jobs = Job.objects.using(dialects.alias())
     jobs = jobs.filter(pk=job_id) if is_signed else jobs.filter(result_id=uuid.hex)
+    jobs = scopes.reachable(jobs)
     # Only a running job's row outlasts its discard.
     if actions.discard_or_stop(jobs, "Code revoked it.") and terminate and jobs.exists():
         logger.warning("The task %s can't be terminated, so it was asked to stop.", uuid)

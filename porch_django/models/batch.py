@@ -17,6 +17,7 @@ class Batch(models.Model):
     id = NameField(primary_key=True, max_length=32)
     name = models.CharField(_("name"), max_length=255)
     state = NameField(_("state"), max_length=16, choices=BatchState.choices, default="running")
+    scope = NameField(max_length=63, null=True)  # The django-tenants schema that created it.
     created_at = models.BigIntegerField(db_default=NowMs())
     ended_at = models.BigIntegerField(null=True)
     # Each holds its callback, as JSON, until that is enqueued or can no longer be.

@@ -13,7 +13,7 @@ from porch_django.db.base import Dialect
 from porch_django.db.results import COPIED, REPLACED, Returned, insert_successes
 from porch_django.models import Heartbeat, Job, KeptResult
 from porch_django.models.columns import NowMs
-from porch_django.queue import failures
+from porch_django.queue import failures, scopes
 from porch_django.queue.claims import Outcome
 from porch_django.queue.codec import payloads
 from porch_django.queue.definitions import registry
@@ -69,7 +69,8 @@ def row_of(given: object) -> Job | KeptResult | None:
     # In this order: the result is written in the transaction that deletes the job.
     alias = dialects.alias()
     job = next(iter(Job.objects.using(alias).filter(result_id=result_id)), None)
-    return job or KeptResult.objects.using(alias).filter(result_id=result_id).first()
+    row = job or KeptResult.objects.using(alias).filter(result_id=result_id).first()
+    return row if row and scopes.reaches(row.meta) else None
 
 
 def progress_of(job: Job) -> tuple[int, int | None] | None:

@@ -102,6 +102,14 @@ def test_no_middleware_can_send_a_job_to_another_schema(project):
     assert not Job.objects.exists()
 
 
+def test_the_admin_is_only_in_the_public_schema(project):
+    project.run("check_admin")
+
+
+def test_a_tenant_reaches_only_its_own_jobs_results_and_batches(project):
+    project.run("check_reach")
+
+
 def test_flags_tell_tenants_apart_in_sync_and_async_code(project):
     project.run("check_flags")
 

@@ -7,6 +7,7 @@ from django.db.models import QuerySet
 from porch_django.db.base import MAX_IDS, Dialect
 from porch_django.db.expressions import id_in
 from porch_django.models import Batch, BatchCount, BatchState
+from porch_django.queue import scopes
 from porch_django.queue.batches.status import BatchStatus
 
 # A batch with more counts than this has them folded into one.
@@ -14,7 +15,9 @@ MOST_COUNTS = 50
 
 
 def exists(db: Dialect, batch_id: str) -> bool:
-    return Batch.objects.using(db.alias).filter(pk=batch_id).exists()
+    """For a caller in a tenant's schema, only that tenant's batches do."""
+    batch, schema = Batch.objects.using(db.alias).filter(pk=batch_id), scopes.confined_to()
+    return (batch.filter(scope=schema) if schema else batch).exists()
 
 
 def of(db: Dialect, batch_id: str) -> QuerySet[BatchCount]:

@@ -11,7 +11,7 @@ from porch_django.db import dialects
 from porch_django.db.base import Dialect
 from porch_django.db.rows import NewJob
 from porch_django.models import Batch, BatchState, Job, State
-from porch_django.queue import middleware
+from porch_django.queue import middleware, scopes
 from porch_django.queue.batches import counts, settling
 from porch_django.queue.lifecycle import actions, enqueue
 from porch_django.queue.lifecycle.enqueue import PreparedJob
@@ -35,6 +35,7 @@ def create(
     """Returns the batch's id. The job `waiter_id` is made due whenever the batch ends."""
     db, batch_id = dialects.current(), secrets.token_hex(16)
     batch = Batch(id=batch_id, name=_checked_name(name), waiter_id=waiter_id)
+    batch.scope = scopes.confined_to()
     batch.on_success = _stored_callback(batch_id, on_success, "on_success")
     batch.on_failure = _stored_callback(batch_id, on_failure, "on_failure")
     rows = _rows(batch_id, _checked_jobs(jobs))

@@ -48,14 +48,14 @@ async def aretry(job: JobName) -> bool:
 
 def _named(job: object) -> "QuerySet[Job]":
     from porch_django.models import Job  # noqa: PLC0415
-    from porch_django.queue import results  # noqa: PLC0415
+    from porch_django.queue import results, scopes  # noqa: PLC0415
 
     jobs = Job.objects.using(dialects.alias())
     given = job.id if isinstance(job, JobRef) else job
     if isinstance(given, UUID | int | str) and not isinstance(given, bool):
         text = str(given).strip() if not isinstance(given, int) or abs(given) < 2**63 else ""
         if text.isascii() and text.isdecimal() and len(text) < 20 and int(text) < 2**63:
-            return jobs.filter(pk=int(text))
+            return scopes.reachable(jobs.filter(pk=int(text)))
         if len(result_id := results.read_id(text) or "") == 32:
-            return jobs.filter(result_id=result_id)
+            return scopes.reachable(jobs.filter(result_id=result_id))
     raise ValueError(f"{reprlib.repr(job)} names no job. Give a JobRef, its id or its result_id.")

@@ -78,6 +78,11 @@ async def failing(name):
     raise ValueError(name)
 
 
+@job("kept", keep=True)
+def kept():
+    return connection.schema_name
+
+
 @job("meet", max_attempts=1)
 async def meet(name, party):
     await awrite(name)

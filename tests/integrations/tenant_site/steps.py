@@ -3,6 +3,7 @@
 import asyncio
 
 import pytest
+from asgiref.sync import async_to_sync
 from django import test
 from django.contrib.auth.models import User
 from django.core.cache import caches
@@ -11,7 +12,9 @@ from django.db import connection
 from django_tenants.utils import schema_context
 
 from porch_django import flags, testing
-from porch_django.models import Flag
+from porch_django.celery.result import AsyncResult
+from porch_django.jobs import Batch, aretry, discard, result, retry
+from porch_django.models import Flag, Job
 from tests.integrations.tenant_site import jobs
 from tests.integrations.tenant_site.models import Client
 
@@ -97,3 +100,53 @@ def check_caches():
     for asgi in [True, False]:
         for name in SCHEMAS:
             assert get("/caches", name, asgi).json() == [name] * 6
+
+
+def check_admin():
+    with schema_context("Bolt-2"):
+        ref = jobs.kept.enqueue()
+    pages = ["", "overview/", "job/", "keptresult/", "batch/", "schedule/", "flag/", "flag/add/"]
+    job_page = f"job/{ref.id}/change/"
+    for name, status in [("acme", 404), ("public", 200)]:
+        client = test.Client(headers={"host": name})
+        with schema_context(name):
+            client.force_login(User.objects.create_superuser(name))
+        assert ("/admin/porch/job/" in client.get("/admin/").text) is (name == "public")
+        for page in [*pages, job_page]:
+            assert client.get(f"/admin/porch/{page}").status_code == status, page
+        client.post("/admin/porch/flag/add/", {"name": name})
+    assert [*Flag.objects.values_list("name", flat=True)] == ["public"]
+
+
+def check_reach():
+    ended = {}
+    for owner in SCHEMAS:
+        with schema_context(owner):
+            ended[owner] = jobs.kept.enqueue()
+    testing.drain()
+    for owner in SCHEMAS:
+        for caller in SCHEMAS:
+            with schema_context(owner):
+                ref, revoked = jobs.kept.enqueue(), jobs.kept.enqueue()
+                task, batch = jobs.task.enqueue(owner), Batch.create("all", [jobs.kept.prepare()])
+            with schema_context(caller):
+                AsyncResult(revoked.result_id).revoke()
+                reached = [
+                    not Job.objects.filter(pk=revoked.id).exists(),
+                    AsyncResult(ended[owner].result_id).ready(),
+                    finds_task(task.id),
+                    result(ended[owner]) is not None,
+                    result(ref) is not None,
+                    Batch.get(batch.id) is not None,
+                    retry(ref.result_id),
+                    async_to_sync(aretry)(ref),
+                    discard(ref.id),
+                ]
+            assert reached == [caller in (owner, "public")] * 9, (owner, caller, reached)
+
+
+def finds_task(result_id):
+    try:
+        return bool(jobs.task.get_result(result_id))
+    except jobs.tasks.exceptions.TaskResultDoesNotExist:
+        return False

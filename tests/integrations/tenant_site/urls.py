@@ -1,3 +1,4 @@
+from django.contrib import admin
 from django.contrib.auth.models import User
 from django.db import connection
 from django.http import HttpResponse, JsonResponse
@@ -38,6 +39,7 @@ async def cache_view(request):
 
 
 urlpatterns = [
+    path("admin/", admin.site.urls),
     path("sync", sync_view),
     path("async", async_view),
     path("flags", flag_view),
