@@ -16,7 +16,7 @@ from porch_django.db import dialects
 from porch_django.models import Job, State
 from porch_django.queue import failures, middleware, results, scopes
 from porch_django.queue.attempts import current_attempt
-from porch_django.queue.codec import payloads
+from porch_django.queue.codec import marks, payloads
 from porch_django.queue.lifecycle import actions, finish
 from porch_django.queue.result_state import NotStored
 from porch_django.support import logs
@@ -58,7 +58,8 @@ def _claimed() -> QuerySet[Job]:
 
 
 def replace_arguments(arguments: Mapping[str, Any]) -> None:
-    _claimed().update(payload=payloads.encode(arguments))
+    sensitive = current_attempt.get().claim.definition.sensitive_names
+    _claimed().update(payload=marks.add(payloads.encode(arguments), sensitive))
 
 
 def expire_retry(wait: float) -> None:

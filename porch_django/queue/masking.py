@@ -20,7 +20,7 @@ from django.utils.encoding import force_str
 from django.utils.module_loading import import_string
 
 from porch_django.queue import failures
-from porch_django.queue.codec import payloads
+from porch_django.queue.codec import marks, payloads
 from porch_django.queue.definitions import names, registry
 from porch_django.queue.definitions.parameters import BY_POSITION
 from porch_django.support.internals import decorators
@@ -129,7 +129,7 @@ class Masked:
         self._hidden: list[Any] = []
         definition = registry.get(kind)
         function = _task_function(kind) or (definition and definition.function)
-        self._marked = decorators.sensitive_variables(function)
+        self._marked = decorators.sensitive_variables(function) | marks.read(payload)
         self._sensitive = bool(definition and definition.options.sensitive) or "*" in self._marked
         self._positions = definition.parameters.positions if definition else []
         try:

@@ -19,7 +19,7 @@ from django.views.decorators.debug import sensitive_variables
 from porch_django import signals
 from porch_django.admin import cells
 from porch_django.jobs import job
-from porch_django.models import Job
+from porch_django.models import Job, KeptResult
 from porch_django.monitoring import wording
 from porch_django.testing import drain
 from tests.admin import rows
@@ -251,3 +251,45 @@ def test_a_job_without_secrets_is_logged_with_its_own_exception(caplog):
 )
 def test_any_decoded_value_is_shown_as_text(value, shown):
     assert shown in cells.code(wording.value(value, indent=2))
+
+
+@pytest.mark.parametrize("more", ["", PADDING], ids=["whole", "cut"])
+@pytest.mark.parametrize("whole_job", [True, False])
+def test_a_row_stays_masked_when_its_handler_is_gone(everywhere, listed, whole_job, more):
+    def diagnose(text, ward, more): ...
+
+    function = diagnose if whole_job else sensitive_variables("text")(diagnose)
+    job("diagnose", sensitive=whole_job)(function).enqueue(SECRET, "east-wing", more)
+    views = everywhere(Job.objects.get().payload, kind="removed", message=f"bad {SECRET}")
+    for view in views:
+        assert "********" in view
+        assert SECRET not in view
+    assert ("east-wing" in "".join(views)) is not whole_job
+    assert not listed(q="hunter") | listed(q=f"text={SECRET}")
+
+
+@pytest.mark.parametrize("given", [{}, {"text": SECRET}])
+def test_the_mark_is_no_argument_and_is_on_the_failure_handlers_row(given):
+    seen = []
+
+    @job("tell", sensitive=True, keep=True)
+    def tell(**arguments):
+        seen.append(arguments)
+
+    @job("diagnose", max_attempts=1, on_failure=tell)
+    @sensitive_variables("text")
+    def diagnose(text=""):
+        raise ValueError
+
+    diagnose.enqueue(**given)
+    drain(raise_errors=False)
+    assert seen == [given]
+    stored = json.loads(KeptResult.objects.get().payload)
+    assert stored == {"$porch": {"sensitive": ["*", "text"]}, **given}
+
+
+@pytest.mark.parametrize("unique", [True, "{text}"])
+def test_the_mark_is_no_part_of_a_unique_key(unique):
+    handler = job("diagnose", sensitive=True, unique=unique)(lambda text: None)
+    handler.enqueue(SECRET)
+    assert Job.objects.get().unique_key == handler.definition.unique_key(f'{{"text":"{SECRET}"}}')

@@ -12,6 +12,7 @@ from django.utils.duration import duration_iso_string
 from django.utils.safestring import SafeString
 
 TAG = "$porch"
+SENSITIVE = "sensitive"  # Under a payload's own tag: see `marks`.
 
 WRITERS: dict[type, tuple[str, Callable[[Any], str]]] = {
     UUID: ("uuid", str),
@@ -57,9 +58,17 @@ def _with_zone(moment: datetime | time, item: dict[str, Any]) -> datetime | time
     return moment.replace(tzinfo=zone, fold=item.get("fold", 0))
 
 
+def _drop_mark(item: dict[str, Any]) -> bool:
+    if is_mark := type(item[TAG]) is dict and SENSITIVE in item[TAG]:
+        del item[TAG]
+    return is_mark
+
+
 def read(item: dict[str, Any]) -> Any:
     """The value of a JSON object, which is itself unless it has a tag."""
     if TAG not in item:
+        return item
+    if _drop_mark(item):
         return item
     try:
         tag, stored = item[TAG], item["value"]
@@ -76,6 +85,8 @@ def read(item: dict[str, Any]) -> Any:
 def simplify(item: dict[str, Any]) -> Any:
     """A JSON object without what tells a tuple from a list, or one zone from its offset."""
     if TAG not in item:
+        return item
+    if _drop_mark(item):
         return item
     if item[TAG] in ("tuple", "safe"):
         return item.get("value")

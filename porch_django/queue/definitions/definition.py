@@ -91,7 +91,7 @@ class Definition:
                 f"on_failure, {kind}, would show {listed(shown)}. Give it @sensitive_variables too."
             )
 
-    @property
+    @cached_property
     def sensitive_names(self) -> set[str]:
         """What the handler asks to have masked, whatever its name. "*" is every argument."""
         return {"*"} if self.options.sensitive else decorators.sensitive_variables(self.function)

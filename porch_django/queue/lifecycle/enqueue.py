@@ -14,7 +14,7 @@ from django.views.decorators.debug import sensitive_variables
 from porch_django.db import dialects
 from porch_django.db.rows import NewJob
 from porch_django.queue import middleware
-from porch_django.queue.codec import payloads
+from porch_django.queue.codec import marks, payloads
 from porch_django.queue.definitions import registry
 from porch_django.queue.definitions.definition import Definition, digest
 from porch_django.queue.definitions.options import check_priority, period
@@ -116,13 +116,14 @@ def fill(
     if definition is None:
         return job._replace(payload=payloads.encode(arguments))
     payload = payloads.encode(arguments, definition.parameters.hint_for, bare_values=bare_values)
+    payload = marks.add(payload, definition.sensitive_names)
     result_id = new_result_id() if definition.options.keep else None
     return job.filled(payload, definition.unique_key(payload), result_id)
 
 
 def with_payload(job: NewJob, definition: Definition, payload: str) -> NewJob:
     """As `fill`, with another job's stored payload, which may not fit. Its run will say how."""
-    unique_key = None
+    payload, unique_key = marks.add(payload, definition.sensitive_names), None
     with suppress(KeyError, TypeError, ValueError):
         unique_key = definition.unique_key(payload)
     return job.filled(payload, unique_key, new_result_id() if definition.options.keep else None)
