@@ -9,7 +9,7 @@ from django.urls import reverse
 
 from porch_django.admin.jobs import job_actions
 from porch_django.jobs import job
-from porch_django.models import Job, KeptResult, Pause, Schedule
+from porch_django.models import Job, KeptResult, Pause, Resumption, Schedule
 from porch_django.queue.lifecycle import actions
 from tests.admin import rows
 
@@ -197,7 +197,7 @@ def test_a_view_only_user_is_offered_nothing(staff, attempts):
     [
         ("change_job", {Job}, False),
         ("delete_job", {Job}, True),
-        ("change_pause", {Pause}, False),
+        ("change_pause", {Pause, Resumption}, False),
         ("change_schedule", {Job, Schedule}, False),
     ],
 )
