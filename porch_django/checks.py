@@ -89,8 +89,8 @@ def _tenants() -> Iterator[checks.CheckMessage]:
         yield checks.Error(
             "With django-tenants, porch's tables must be in the public schema and in no other. "
             "No runner reads a tenant's copy.",
-            hint='List "porch_django" in SHARED_APPS, and not in TENANT_APPS. Drop any wf_* tables '
-            "from the tenants' schemas.",
+            hint='List "porch_django.apps.PorchConfig" in SHARED_APPS, and not in TENANT_APPS. '
+            "Drop any wf_* tables from the tenants' schemas.",
             id="porch.E008",
         )
 
