@@ -75,7 +75,10 @@ def test_one_trace_from_view_to_job(start_runner, spans, traced_queries, setting
     for span in attempts:
         assert (span.name, span.parent.span_id) == ("process sign_in", sent.context.span_id)
         assert span.status.description == "******** is wrong"
-        assert [child.name for child in spans() if child.parent == span.context] == ["SELECT"]
+        # A job that opens its connection also has Django's own statements for that.
+        queries = [child.to_json() for child in spans() if child.parent == span.context]
+        assert sum(Note._meta.db_table in query for query in queries) == 1
+        assert not any(Job._meta.db_table in query for query in queries)
     assert not any(SECRET in span.to_json() for span in spans())
 
 

@@ -10,7 +10,13 @@ pytestmark = pytest.mark.django_db
 
 
 @pytest.fixture
-def people(admin_user):
+def admin_user():
+    """With a fixed key, since a rollback leaves the next one wherever earlier tests put it."""
+    return User.objects.create_superuser("admin", pk=1)
+
+
+@pytest.fixture
+def people():
     names = {102: "ada", 103: "Zoë", 104: "o'brien"}
     User.objects.bulk_create(
         User(pk=pk, username=name, email=f"{pk}@example.com") for pk, name in names.items()
@@ -74,7 +80,7 @@ def test_other_ids_are_kept_and_those_that_may_be_typos_are_pointed_out(admin_cl
 
 
 def test_a_long_list_takes_few_queries(admin_client, django_assert_max_num_queries):
-    User.objects.bulk_create(User(username=f"u{n}") for n in range(600))
+    User.objects.bulk_create(User(pk=1000 + n, username=f"u{n}") for n in range(600))
     url, data = form_of(admin_client, "banner")
     with django_assert_max_num_queries(60):
         admin_client.post(url, data | {"actors": " ".join(f"U{n}" for n in range(600))})
