@@ -289,7 +289,7 @@ MEASURES = {
             Case(label, "porch", f"flag_shapes.{function}", sizes={"size": size})
             for label, function, size in (
                 ("5,000 flags", "many", 5000),
-                ("100 flags of 10,000 users", "long_lists", 100),
+                ("100 flags of 10,000 actors", "long_lists", 100),
                 ("1,000 uncommitted sets", "beside_a_writer", 1000),
                 ("1,000 actors added singly", "growing_list", 1000),
             )

@@ -5,11 +5,11 @@ import statistics
 import time
 import uuid
 
-from django.contrib.auth.models import User
 from django.db import connection, transaction
 from django.db.models import QuerySet
 
 from benchmarks.measures import Figures
+from benchmarks.project.models import Row
 from porch_django import flags
 from porch_django.db import dialects
 from porch_django.flags import history
@@ -29,7 +29,7 @@ def many(size: int, seconds: float = 2) -> Figures:
 
 
 def long_lists(size: int) -> Figures:
-    _make(range(size), actors=clean_actors(User(pk=n) for n in range(10_000)))
+    _make(range(size), actors=clean_actors(Row(pk=n) for n in range(10_000)))
     return {"refresh": _refresh_ms()}
 
 
