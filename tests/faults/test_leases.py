@@ -115,14 +115,15 @@ def test_a_host_whose_clock_is_ten_minutes_off_steals_nothing_and_runs_nothing_e
 
 
 def test_runners_that_never_last_a_lease_take_over_between_them(site):
+    lease = 12  # A restart must take under half of it, and takes 4 s on a busy machine.
     add("hold", ["orphan"])
-    dead = site.runner(host="a", LEASE=4)
+    dead = site.runner(host="a", LEASE=lease)
     site.started("orphan")
     beating(dead)
     dead.kill()
     add("mark", numbered(2000), seconds=0.05)
-    site.runner("--processes", 1, "--threads", 1, "--max-jobs", 2, host="b", LEASE=4)
-    site.started("orphan", 2)
+    site.runner("--processes", 1, "--threads", 1, "--max-jobs", 2, host="b", LEASE=lease)
+    wait_for(lambda: len(site.starts("orphan")) == 2, 90, "the takeover")
     assert Job.objects.filter(kind="mark").exists()
 
 
