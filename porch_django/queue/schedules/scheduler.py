@@ -1,5 +1,7 @@
 """Ticks. Whichever runner first locks a due schedule's row enqueues its tick."""
 
+from collections.abc import Iterable
+
 from django.db.models import Q, QuerySet
 
 from porch_django.db.base import Dialect
@@ -25,7 +27,7 @@ class Scheduler:
     """One runner's part in the schedules. It asks the database only when a tick may be due."""
 
     def __init__(self) -> None:
-        self._declared: dict[str, int] = {}  # The next tick of each, as last read.
+        self._declared: dict[str, int | None] = {}  # The next tick of each, unless it is paused.
         self._next_at = 0
         self._clock = _NEVER
 
@@ -44,18 +46,31 @@ class Scheduler:
         if sooner or self._next_at <= now or declarations.keys() != self._declared.keys():
             self._next_at = 0  # So that after an error the next poll tries again.
             self._store(db, declarations, now)
-            self._next_at = _fire_due(db, now)
+            next_at = _fire_due(db, now)
+            if self._soonest_declared() <= now:
+                self._store(db, declarations, now)
+            # Not by the table alone, which a `flush` may have emptied since any of these reads.
+            self._next_at = min(next_at, max(self._soonest_declared(), now + _CONTENDED_MS))
         return None if self._next_at == _NEVER else self._next_at
 
+    def _soonest_declared(self) -> int:
+        return min(filter(None, self._declared.values()), default=_NEVER)
+
     def _store(self, db: Dialect, declarations: dict[str, Declaration], now: int) -> None:
-        named = rows.stored(db).filter(rows.HAS_TIME, scope="", name__in=declarations)
-        ticks = dict(named.values_list("name", "next_at"))
-        # A known one whose row is gone, as after a `flush`, keeps the tick that it had.
+        ticks = _read_ticks(db, declarations)
         if unstored := declarations.keys() - (self._declared.keys() & ticks.keys()):
             for name in sorted(unstored):
-                rows.write_declared(db, name, declarations[name], now, self._declared.get(name))
-            ticks = dict(named.values_list("name", "next_at"))
+                # A known one whose row is gone, as after a `flush`, keeps the tick that it had.
+                ticks[name] = self._declared.get(name) or declarations[name].timing.tick_after(now)
+                rows.write_declared(db, name, declarations[name], now, ticks[name])
+            ticks |= _read_ticks(db, declarations)
         self._declared = ticks
+
+
+def _read_ticks(db: Dialect, names: Iterable[str]) -> dict[str, int | None]:
+    named = rows.stored(db).filter(rows.HAS_TIME, scope="", name__in=names)
+    found = named.values_list("name", "next_at", "paused")
+    return {name: None if paused else next_at for name, next_at, paused in found}
 
 
 def _fire_due(db: Dialect, now: int) -> int:

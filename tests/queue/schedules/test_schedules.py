@@ -1,3 +1,5 @@
+import itertools
+from contextlib import contextmanager
 from datetime import UTC, datetime
 
 import pytest
@@ -52,6 +54,21 @@ def report():
 def fire(ticker=None):
     db = dialects.current()
     return (ticker or scheduler.Scheduler()).fire(db, db.now())
+
+
+@contextmanager
+def flush_before_statement(place):
+    """Yields a list, which gets the statement if there were that many."""
+    places, flushed = itertools.count(), []
+
+    def flush(execute, sql, *rest):
+        if next(places) == place:
+            flushed.append(sql)
+            dialects.current().run("DELETE FROM wf_schedules")
+        return execute(sql, *rest)
+
+    with connection.execute_wrapper(flush):
+        yield flushed
 
 
 @pytest.mark.django_db
@@ -172,6 +189,34 @@ class TestTicks:
         with self.at(first):
             assert all(fire(ticker) > first for ticker in runners)
         assert Job.objects.count() == 1
+
+    @pytest.mark.parametrize("is_due", [False, True])
+    def test_nor_does_one_between_any_two_statements(self, is_due):
+        for place in itertools.count():
+            Schedule.objects.all().delete()
+            ticker = scheduler.Scheduler()
+            now = fire(ticker) if is_due else dialects.current().now()
+            with self.at(now), flush_before_statement(place) as flushed:
+                fire(ticker)
+            if not flushed:
+                break
+            with self.at(Cron.parse("@yearly", None).tick_after(now) + MINUTE):
+                Job.objects.all().delete()
+                fire(ticker)
+            assert Job.objects.count() == 1, f"A flush before {flushed[0]} lost the tick."
+        assert place > 4
+
+    def test_nor_does_one_repeat_a_tick(self):
+        job("other", cron="@hourly")(lambda: None)
+        ticker = scheduler.Scheduler()
+        fire(ticker)
+        with self.at(new_year := Schedule.objects.get(kind="report").next_at):
+            fire(ticker)
+        assert drain() == 2
+        Schedule.objects.all().delete()
+        with self.at(new_year + HOUR):
+            fire(ticker)
+        assert Job.objects.get().kind == "other"
 
     @pytest.mark.parametrize(("hours", "runs"), [(2, 1), (90 * 24, 0)])
     def test_one_that_was_long_gone_from_the_code_catches_nothing_up(self, hours, runs):
