@@ -1,5 +1,3 @@
-import shutil
-
 import pytest
 from django.db import connections
 
@@ -7,6 +5,7 @@ from porch_django.jobs import job
 from porch_django.models import Job, Step
 from porch_django.monitoring import counts
 from tests.admin import rows
+from tests.browser import chromium
 from tests.waiting import wait_for
 
 pytestmark = pytest.mark.browser
@@ -15,8 +14,6 @@ pytestmark = pytest.mark.browser
 @pytest.fixture
 def page(live_server, admin_client, monkeypatch):
     """The admin under a strict content security policy. A violation or script error fails."""
-    from playwright.sync_api import sync_playwright  # noqa: PLC0415 (not in the test extra)
-
     # Playwright keeps an event loop in this thread, where the tests also use the ORM.
     monkeypatch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "1")
     cookie = {"name": "sessionid", "value": admin_client.session.session_key}
@@ -27,15 +24,14 @@ def page(live_server, admin_client, monkeypatch):
         policy = {"content-security-policy": "default-src 'self'"}
         route.fulfill(response=response, headers=response.headers | policy)
 
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+    with chromium() as browser:
         page = browser.new_page(base_url=live_server.url)
         page.context.add_cookies([{**cookie, "url": live_server.url}])
         page.route("**/admin/porch/**", enforce)
         page.on("pageerror", problems.append)
         page.on("console", lambda line: "Security Policy" in line.text and problems.append(line))
         yield page
-        browser.close()
+        page.context.close()
         connections.close_all()  # Those opened beside the event loop are not the thread's own.
     assert not problems
 

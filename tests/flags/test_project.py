@@ -1,7 +1,6 @@
 """Flags in a real server, for a project that keeps none of Django's defaults."""
 
 import json
-import shutil
 import sys
 import uuid
 from http.cookiejar import CookieJar
@@ -13,6 +12,7 @@ import pytest
 from porch_django import flags
 from porch_django.flags import history
 from porch_django.models import Flag
+from tests.browser import chromium
 from tests.faults.proxy import Proxy
 from tests.faults.site import only_on
 from tests.processes import Children, database_url, free_port
@@ -153,13 +153,13 @@ def test_the_command_says_in_one_line_that_the_database_is_down(project):
 
 @pytest.mark.browser
 def test_the_pages_work_under_a_strict_content_security_policy(project):
-    from playwright.sync_api import expect, sync_playwright  # noqa: PLC0415 (only in the dev extra)
+    from playwright.sync_api import expect  # noqa: PLC0415 (only in the dev extra)
 
     project.serve()
     project.log_in()
     cookies = [{"name": c.name, "value": c.value, "url": project.url} for c in project.cookies]
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+    with chromium() as browser:
+        page = browser.new_page()
         page.context.add_cookies(cookies)
         violations = []
         page.on("console", lambda line: "Security Policy" in line.text and violations.append(line))

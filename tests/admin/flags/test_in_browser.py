@@ -1,10 +1,9 @@
-import shutil
-
 import pytest
 from django.contrib.auth.models import User
 
 from porch_django import flags
 from porch_django.models import Flag
+from tests.browser import chromium
 from tests.flags.helpers import LIST
 
 pytestmark = [pytest.mark.browser, pytest.mark.django_db(transaction=True)]
@@ -16,12 +15,9 @@ PAGE = f"{LIST}detail/?name=banner"
 @pytest.fixture
 def tab(live_server, admin_client, monkeypatch):
     """Open an address in a new tab."""
-    from playwright.sync_api import sync_playwright  # noqa: PLC0415 (only in the dev extra)
-
     monkeypatch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "1")  # Playwright keeps an event loop here.
     session = {"name": "sessionid", "value": admin_client.session.session_key}
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+    with chromium() as browser:
         context = browser.new_context(base_url=live_server.url)
         context.add_cookies([{**session, "url": live_server.url}])
 

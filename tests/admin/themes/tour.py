@@ -1,19 +1,19 @@
 """Opens every page and presses every button. With SCREENSHOTS=folder it saves how each looks."""
 
 import os
-import shutil
 from pathlib import Path
 
 from django.conf import settings
 from django.contrib.auth.models import User
 from django.contrib.staticfiles.testing import StaticLiveServerTestCase
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from porch_django import flags, steps
 from porch_django.jobs import job
 from porch_django.models import Flag, Job, Pause, Schedule
 from porch_django.testing import drain
 from tests.admin import rows
+from tests.browser import chromium
 
 
 def job_that_waits_for_a_batch():
@@ -35,8 +35,7 @@ class Tour(StaticLiveServerTestCase):
     def setUp(self):
         self.waiter = job_that_waits_for_a_batch()  # Before Playwright starts its event loop.
         self.client.force_login(User.objects.create(is_staff=True, is_superuser=True, username="a"))
-        playwright = self.enterContext(sync_playwright())
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        browser = self.enterContext(chromium())
         scheme = os.environ.get("COLOR_SCHEME", "light")
         self.page = browser.new_page(base_url=self.live_server_url, color_scheme=scheme)
         session = {"name": "sessionid", "value": self.client.session.session_key}
