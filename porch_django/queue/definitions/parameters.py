@@ -176,7 +176,7 @@ class Parameters:
 def return_hint(function: Callable[..., Any]) -> Hint | None:
     try:
         *_, inner = _signatures(function)
-    except ValueError:  # One written in C has no signature.
+    except (TypeError, ValueError):  # One written in C has no signature, nor has every mock.
         return None
     if inner.return_annotation is Signature.empty:
         return None

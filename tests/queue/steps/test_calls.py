@@ -48,6 +48,16 @@ def test_a_retry_skips_what_is_done_and_sees_the_same_values():
     assert seen == [(Size.SMALL, Decimal("1.50"), date(2026, 3, 4), "x" * 2000), "written"] * 2
     assert notes() == ["measured", "written"]
     assert not Job.objects.exists()
+
+
+def test_a_function_needs_no_signature():
+    def odd():
+        return 7
+
+    seen, odd.__signature__ = [], object()  # Python 3.11.2 can't read that of an `AsyncMock`.
+    enqueue(lambda: seen.extend([steps.run("odd", odd), steps.run("in C", max, 1, 2)]))
+    drain()
+    assert seen == [7, 2]
     assert not Step.objects.exists()
 
 
