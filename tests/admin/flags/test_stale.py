@@ -16,7 +16,8 @@ pytestmark = pytest.mark.django_db
 
 REFUSED = "changed after your page was loaded"
 MEANWHILE = {
-    "edited": (lambda: flags.set("banner", False, actors=[5]), "<ins>5</ins>"),
+    # An id that no user has, or the page would show a name.
+    "edited": (lambda: flags.set("banner", False, actors=[987654]), "<ins>987654</ins>"),
     "described": (lambda: Flag.objects.update(description="Careful"), "<ins>Careful</ins>"),
     "deleted": (lambda: Flag.objects.all().delete(), "It has been deleted."),
     "sql": (lambda: sql("UPDATE wf_flags SET percent = 90"), "plain SQL"),
