@@ -54,8 +54,11 @@ def test_a_function_needs_no_signature():
     def odd():
         return 7
 
+    def handler():
+        seen.extend([steps.run("odd", odd), steps.run("in C", max, 1, 2)])
+
     seen, odd.__signature__ = [], object()  # Python 3.11.2 can't read that of an `AsyncMock`.
-    enqueue(lambda: seen.extend([steps.run("odd", odd), steps.run("in C", max, 1, 2)]))
+    enqueue(handler)
     drain()
     assert seen == [7, 2]
     assert not Step.objects.exists()
