@@ -33,14 +33,16 @@ sys.dont_write_bytecode = False
 def pytest_collection_modifyitems(items):
     """Mark what another database could change. A `skipif` may be waiting for a certain one."""
     for item in items:
-        if (
-            {"django_db", "skipif"} & {mark.name for mark in item.iter_markers()}
+        marks = {mark.name for mark in item.iter_markers()}
+        has_access = (
+            "django_db" in marks
             or "django_db_setup" in item.fixturenames
             or getattr(item.cls, "databases", None)
-        ):
+        )
+        if "skipif" in marks or (has_access and "once" not in marks):
             item.add_marker("database")
         # Slow tests kill and freeze processes, or start servers that Windows doesn't have.
-        if not host.POSIX and {"posix", "slow"} & {mark.name for mark in item.iter_markers()}:
+        if not host.POSIX and {"posix", "slow"} & marks:
             item.add_marker(pytest.mark.skip(reason="needs POSIX"))
 
 

@@ -78,6 +78,7 @@ def sabotage(**kwargs):
 
 
 @pytest.mark.slow
+@pytest.mark.once
 def test_each_child_has_threads_random_state_and_exit_hooks_of_its_own(site):
     add("use_module_state", names := numbered(2))
     runner = site.runner("--processes", 2, "--threads", 1, env={"FAULTS_QUEUED_LOG": 1})
@@ -100,6 +101,7 @@ def test_each_child_has_threads_random_state_and_exit_hooks_of_its_own(site):
         (["caller.py"], "module"),
     ],
 )
+@pytest.mark.once
 def test_a_child_has_its_parents_settings_and_flags(site, run_dir, args, flavour):
     (site.folder / "lib").mkdir()
     (site.folder / "lib" / "flavoured.py").write_text(SETTINGS)
@@ -146,6 +148,7 @@ def start_fragile(site, source, *args, env=None, **porch):
 
 @pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="Only Linux keeps the first environment.")
+@pytest.mark.once
 def test_a_child_has_the_environment_that_the_command_was_given(site):
     source = "import os\nfrom tests.faults.app.journal import record\n"
     source += "record('secret', os.environ.pop('SECRET', None))"
@@ -154,6 +157,7 @@ def test_a_child_has_the_environment_that_the_command_was_given(site):
 
 
 @pytest.mark.slow
+@pytest.mark.once
 def test_a_child_that_hangs_as_it_starts_is_mentioned_and_ends_with_a_killed_supervisor(site):
     supervisor = start_fragile(site, HANGS_IN_THE_CHILD.format(tests=os.getpid()), LEASE=1)
     child = site.started("import")
@@ -168,6 +172,7 @@ def test_a_child_that_hangs_as_it_starts_is_mentioned_and_ends_with_a_killed_sup
 
 
 @pytest.mark.slow
+@pytest.mark.once
 def test_more_threads_than_the_system_allows_end_the_command(site):
     runner = start_fragile(site, FEW_THREADS, "--threads", 50)
     assert runner.wait() == 1
@@ -176,6 +181,7 @@ def test_more_threads_than_the_system_allows_end_the_command(site):
 
 
 @pytest.mark.slow
+@pytest.mark.once
 def test_a_runner_that_keeps_breaking_down_is_replaced_ever_more_slowly(site):
     start_fragile(site, BREAKS_DOWN)
     wait_for(lambda: len(site.values("broke")) >= 3, 60)
@@ -184,6 +190,7 @@ def test_a_runner_that_keeps_breaking_down_is_replaced_ever_more_slowly(site):
 
 
 @pytest.mark.slow
+@pytest.mark.once
 def test_once_ends_with_an_error_if_its_runner_breaks_down(site):
     assert start_fragile(site, BREAKS_DOWN, "--once").wait() == 1
     assert len(site.values("broke")) == 1
@@ -191,6 +198,7 @@ def test_once_ends_with_an_error_if_its_runner_breaks_down(site):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("level", "status"), [("Error", 1), ("Warning", 0)])
+@pytest.mark.once
 def test_what_the_checks_find_is_said_once(site, level, status):
     source = f"from django.core import checks as c\nc.register(lambda **_: [c.{level}('Found')])"
     add("mark", numbered(2))
@@ -201,6 +209,7 @@ def test_what_the_checks_find_is_said_once(site, level, status):
 
 
 @pytest.mark.slow
+@pytest.mark.once
 def test_a_replacement_that_cannot_start_says_why_once_and_starts_when_it_can(site):
     runner = start_fragile(site, FRAGILE)
     first = wait_for(Heartbeat.objects.first).pid
@@ -217,6 +226,7 @@ def test_a_replacement_that_cannot_start_says_why_once_and_starts_when_it_can(si
 
 
 @pytest.mark.parametrize("count", [0, pytest.param(1, marks=pytest.mark.slow)])
+@pytest.mark.once
 def test_what_a_job_prints_is_shown_at_once(site, count):
     add("talk", ["one"])
     runner = site.runner("--processes", count, env={"PYTHONUNBUFFERED": None})
@@ -225,6 +235,7 @@ def test_what_a_job_prints_is_shown_at_once(site, count):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("count", [0, 1])
+@pytest.mark.once
 def test_a_job_can_stop_in_the_debugger(site, count):
     add("debug", ["abc"])
     keys, keyboard = os.pipe()
@@ -238,6 +249,7 @@ def test_a_job_can_stop_in_the_debugger(site, count):
 
 
 @pytest.mark.slow
+@pytest.mark.once
 def test_max_jobs_counts_across_a_replacement_and_then_ends_the_command(site):
     add("mark", ["a", "b"])
     add("hold", ["long"])

@@ -34,6 +34,7 @@ def test_once_runs_what_is_due_and_exits(site):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("count", [0, 2])
+@pytest.mark.once
 def test_once_shows_its_progress_on_a_terminal(site, count):
     add("write", numbered(20))
     enqueue("write", {"wrong": 1})
@@ -80,6 +81,7 @@ def edited_app(site, request):
 
 
 @pytest.mark.slow
+@pytest.mark.once
 def test_reload_runs_the_new_code_and_charges_the_interrupted_job_nothing(site, edited_app):
     runner, save = edited_app
     add("hold", ["long"])
@@ -106,6 +108,7 @@ def survive_the_end_of_their_process(site, end):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("edited_app", [None, 50], indirect=True)
+@pytest.mark.once
 def test_reload_fails_no_async_job(site, edited_app):
     runner, save = edited_app
     survive_the_end_of_their_process(
@@ -115,6 +118,7 @@ def test_reload_fails_no_async_job(site, edited_app):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("async_jobs", [None, 50])
+@pytest.mark.once
 def test_an_exit_with_no_stop_fails_no_async_job(site, async_jobs):
     code = (
         "from porch_django.runner import Runner; from tests.faults.app.journal import wait_at; "
@@ -133,6 +137,7 @@ def test_an_exit_with_no_stop_fails_no_async_job(site, async_jobs):
 
 
 @pytest.mark.slow
+@pytest.mark.once
 def test_reload_outlasts_a_syntax_error(site, edited_app):
     runner, save = edited_app
     add("edited", ["a"])

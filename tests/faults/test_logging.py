@@ -11,6 +11,7 @@ pytestmark = pytest.mark.slow
 HANGING = {"FAULTS_LOG_HANDLER": "Hanging"}
 
 
+@pytest.mark.once
 def test_a_handler_that_hangs_does_not_hold_up_a_stop(site):
     add("hold", ["long"])
     runner = site.runner(env=HANGING, SHUTDOWN_GRACE=0)
@@ -22,6 +23,7 @@ def test_a_handler_that_hangs_does_not_hold_up_a_stop(site):
     assert Job.objects.get().crashes == 0
 
 
+@pytest.mark.once
 def test_a_handler_that_hangs_does_not_hold_up_a_childs_replacement(site):
     add("hold", ["long"])
     site.runner("--processes", 1, env=HANGING)

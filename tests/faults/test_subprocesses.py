@@ -95,6 +95,7 @@ def test_a_fork_queries_on_a_connection_of_its_own(site):
     ("kind", "args"),
     [("sleeper", []), ("sleeper", ["--processes", 0]), ("async_sleeper", ["--async-jobs", 4])],
 )
+@pytest.mark.once
 def test_a_signal_to_every_process_spends_no_attempt(site, kind, args):
     add(kind, numbered(4))
     runner = site.plain_runner(*args, SHUTDOWN_GRACE=NEVER)
@@ -105,6 +106,7 @@ def test_a_signal_to_every_process_spends_no_attempt(site, kind, args):
     assert charges() == {("waiting", 0, 0)}
 
 
+@pytest.mark.once
 def test_the_signal_may_reach_the_subprocess_first(site):
     add("sleeper", ["one"], checked=True)
     runner = site.plain_runner()
@@ -115,6 +117,7 @@ def test_the_signal_may_reach_the_subprocess_first(site):
     assert charges() == {("waiting", 0, 0)}
 
 
+@pytest.mark.once
 def test_a_subprocess_that_is_ended_with_no_stop_fails_its_job(site):
     add("sleeper", ["one"], checked=True)
     site.runner()
@@ -122,6 +125,7 @@ def test_a_subprocess_that_is_ended_with_no_stop_fails_its_job(site):
     wait_for(lambda: charges() == {("failed", 1, 0)})
 
 
+@pytest.mark.once
 def test_ctrl_c_spares_subprocesses_so_a_failure_after_it_counts(site):
     add("sleeper", ["spared"])
     add("fail_at_gate", ["faulty"])

@@ -90,6 +90,7 @@ def redis_server(site):
 
 
 @pytest.mark.parametrize("async_jobs", [None, 3])
+@pytest.mark.once
 def test_connections_to_a_redis_cache_do_not_grow_with_the_jobs(site, redis_server, async_jobs):
     client, url = redis_server
     before = client.info()["total_connections_received"]
@@ -102,6 +103,7 @@ def test_connections_to_a_redis_cache_do_not_grow_with_the_jobs(site, redis_serv
 
 
 @pytest.mark.parametrize("api", ["job", "task"])
+@pytest.mark.once
 def test_admins_get_one_mail_when_a_job_fails_by_crashing(site, api):
     if api == "job":
         add("die", ["killer"])

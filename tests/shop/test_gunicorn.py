@@ -10,7 +10,7 @@ import pytest
 from tests.processes import is_running
 from tests.waiting import wait_for
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.once]
 
 
 @pytest.fixture(params=["python:porch_django.gunicorn", "tests/shop/probe/gunicorn_conf.py"])

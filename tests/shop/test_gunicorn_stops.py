@@ -10,7 +10,7 @@ import pytest
 from tests.shop.test_gunicorn import booted
 from tests.waiting import wait_for
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.once]
 
 HOOKS = ("-c", "python:porch_django.gunicorn", "--preload")
 CHARGED = "SELECT attempts + crashes FROM wf_jobs"

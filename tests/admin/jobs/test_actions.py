@@ -176,6 +176,7 @@ TIMES = {"enqueued_at": 1, "finished_at": 2}
 VIEW = ["view_job", "view_schedule", "view_keptresult"]
 
 
+@pytest.mark.once
 def test_a_view_only_user_changes_nothing_by_any_route(staff, attempts):
     client, before = staff(*VIEW), everything()
     for address, form in attempts:
@@ -201,6 +202,7 @@ def test_a_view_only_user_is_offered_nothing(staff, attempts):
         ("change_schedule", {Job, Schedule}, False),
     ],
 )
+@pytest.mark.once
 def test_each_permission_opens_only_its_own_actions(staff, attempts, permission, changed, deletes):
     client, before = staff(*VIEW, permission), everything()
     for address, form in attempts:
@@ -212,6 +214,7 @@ def test_each_permission_opens_only_its_own_actions(staff, attempts, permission,
     assert not Job.objects.filter(kind="edited").exists()
 
 
+@pytest.mark.once
 def test_nothing_changes_without_a_post_and_its_csrf_token(admin_user, attempts, settings):
     settings.MIDDLEWARE = [name for name in settings.MIDDLEWARE if "csrf" not in name]
     client = Client(enforce_csrf_checks=True)

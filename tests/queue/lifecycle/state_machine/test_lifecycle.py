@@ -90,6 +90,7 @@ def leave_a_batch_failed_after_a_retry(patch):
         leave_a_batch_failed_after_a_retry,
     ],
 )
+@pytest.mark.once
 def test_the_quick_seeds_find_a_planted_fault(machine, monkeypatch, fault):
     """If a new step makes this fail, the mix has become too thin: add seeds or change weights."""
     fault(monkeypatch)
