@@ -1,8 +1,6 @@
 """Ticks. Whichever runner first locks a due schedule's row enqueues its tick."""
 
-from collections.abc import Iterable
-
-from django.db.models import Q, QuerySet
+from django.db.models import Case, Q, QuerySet, When
 
 from porch_django.db.base import Dialect
 from porch_django.models import Schedule
@@ -27,7 +25,7 @@ class Scheduler:
     """One runner's part in the schedules. It asks the database only when a tick may be due."""
 
     def __init__(self) -> None:
-        self._declared: dict[str, int | None] = {}  # The next tick of each, unless it is paused.
+        self._declared: dict[str, int] = {}  # The next tick of each, as last read.
         self._next_at = 0
         self._clock = _NEVER
 
@@ -54,23 +52,27 @@ class Scheduler:
         return None if self._next_at == _NEVER else self._next_at
 
     def _soonest_declared(self) -> int:
-        return min(filter(None, self._declared.values()), default=_NEVER)
+        return min(self._declared.values(), default=_NEVER)
 
     def _store(self, db: Dialect, declarations: dict[str, Declaration], now: int) -> None:
-        ticks = _read_ticks(db, declarations)
+        ticks = _read_ticks(db, declarations, now)
         if unstored := declarations.keys() - (self._declared.keys() & ticks.keys()):
             for name in sorted(unstored):
                 # A known one whose row is gone, as after a `flush`, keeps the tick that it had.
                 ticks[name] = self._declared.get(name) or declarations[name].timing.tick_after(now)
                 rows.write_declared(db, name, declarations[name], now, ticks[name])
-            ticks |= _read_ticks(db, declarations)
+            ticks |= _read_ticks(db, declarations, now)
         self._declared = ticks
 
 
-def _read_ticks(db: Dialect, names: Iterable[str]) -> dict[str, int | None]:
-    named = rows.stored(db).filter(rows.HAS_TIME, scope="", name__in=names)
-    found = named.values_list("name", "next_at", "paused")
-    return {name: None if paused else next_at for name, next_at, paused in found}
+def _read_ticks(db: Dialect, declarations: dict[str, Declaration], now: int) -> dict[str, int]:
+    """A paused one gets the tick that it would have, since a `flush` ends its pause."""
+    named = rows.stored(db).filter(rows.HAS_TIME, scope="", name__in=declarations)
+    found = named.values_list("name", Case(When(rows.UNPAUSED, then="next_at")))
+    return {
+        name: declarations[name].timing.tick_after(now) if next_at is None else next_at
+        for name, next_at in found
+    }
 
 
 def _fire_due(db: Dialect, now: int) -> int:

@@ -37,8 +37,8 @@ def polls(monkeypatch):
 def test_a_change_is_followed_with_no_sweep(start_runner, polls):
     ran = []
     report = job("report")(lambda n: ran.append(n))
-    job("in_code", every=3600)(lambda: None)
-    schedules.pause("in_code")
+    schedules.set("hourly", job("hourly")(lambda: None).prepare(), every=3600)
+    schedules.pause("hourly")
     start_runner()
     wait_for(lambda: polls)
 
@@ -48,12 +48,12 @@ def test_a_change_is_followed_with_no_sweep(start_runner, polls):
 
     schedules.set("r", report.prepare(1), every=7200)
     waits_for("r")
-    schedules.resume("in_code")
-    waits_for("in_code")
+    schedules.resume("hourly")
+    waits_for("hourly")
     schedules.set("r", report.prepare(2), every=1)
     wait_for(lambda: ran)
     schedules.delete("r")
-    waits_for("in_code")
+    waits_for("hourly")
     assert set(ran) == {2}
 
 

@@ -206,7 +206,19 @@ class TestTicks:
             assert Job.objects.count() == 1, f"A flush before {flushed[0]} lost the tick."
         assert place > 4
 
-    def test_nor_does_one_repeat_a_tick(self):
+    def test_nor_does_one_that_ends_a_pause(self):
+        ticker = scheduler.Scheduler()
+        first = fire(ticker)
+        Schedule.objects.update(paused=True)
+        with self.at(first):
+            second = fire(ticker)
+        Schedule.objects.all().delete()
+        assert not Job.objects.exists()
+        with self.at(second):
+            assert fire(ticker) > second
+        assert Job.objects.count() == 1
+
+    def test_a_flush_after_a_tick_does_not_repeat_it(self):
         job("other", cron="@hourly")(lambda: None)
         ticker = scheduler.Scheduler()
         fire(ticker)
@@ -226,6 +238,14 @@ class TestTicks:
             job("report", cron="@yearly")(report)
             assert fire() > dialects.current().now()
         assert Job.objects.count() == runs
+
+    @pytest.mark.skipif(connection.vendor != "sqlite", reason="Others enforce a column's type.")
+    def test_a_pause_in_other_words_keeps_no_runner_busy(self):
+        ticker = scheduler.Scheduler()
+        first = fire(ticker)
+        dialects.current().run("UPDATE wf_schedules SET paused = 'true'")
+        with self.at(first):
+            assert fire(ticker) > first + 24 * HOUR
 
     def test_nothing_is_asked_between_ticks(self, django_assert_num_queries):
         ticker = scheduler.Scheduler()
