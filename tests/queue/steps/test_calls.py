@@ -48,6 +48,7 @@ def test_a_retry_skips_what_is_done_and_sees_the_same_values():
     assert seen == [(Size.SMALL, Decimal("1.50"), date(2026, 3, 4), "x" * 2000), "written"] * 2
     assert notes() == ["measured", "written"]
     assert not Job.objects.exists()
+    assert not Step.objects.exists()
 
 
 def test_a_function_needs_no_signature():
@@ -61,7 +62,6 @@ def test_a_function_needs_no_signature():
     enqueue(handler)
     drain()
     assert seen == [7, 2]
-    assert not Step.objects.exists()
 
 
 def test_the_async_forms():
