@@ -10,7 +10,7 @@ from tests.faults.site import NEVER, add, beating, drained, let_pass, notes, num
 from tests.processes import is_running
 from tests.waiting import wait_for
 
-pytestmark = [pytest.mark.slow, pytest.mark.once]
+pytestmark = pytest.mark.slow
 
 
 def pids(count, without=None):
