@@ -135,16 +135,24 @@ class RunnerInstance:
     def poke(self, hint: str = "") -> None:
         self._actor.poke(hint)
 
-    @logs.in_background()
-    def _run(self) -> None:
-        left_nothing = False
+    def _work(self) -> None:
         try:
             # With one pass to make, dead runners' jobs have to be back before it starts.
             while (
                 self._config.once and not self.stopping and not self._housekeeper.ready.wait(0.05)
             ):
                 pass
-            left_nothing = self._actor.run()
+            self._actor.run()
+        except BaseException as error:
+            # This thread has yet to see the running jobs out, with their heartbeat going.
+            self._break_down(threading.current_thread().name, error)
+
+    @logs.in_background()
+    def _run(self) -> None:
+        left_nothing = False
+        try:
+            self._work()
+            left_nothing = self._actor.leave()
         finally:
             self.pool.close()
             interruptions.runners.discard(self)

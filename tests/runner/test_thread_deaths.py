@@ -8,7 +8,7 @@ import pytest
 
 from porch_django import runner
 from porch_django.jobs import job
-from porch_django.models import Job
+from porch_django.models import Heartbeat, Job
 from porch_django.runner.claiming.actor import Actor
 from porch_django.runner.claiming.timer import Timer
 from porch_django.runner.config import RunnerConfig
@@ -78,6 +78,21 @@ def test_a_dead_workers_claim_is_handed_back_uncharged(start, monkeypatch, caplo
     monkeypatch.setattr(Prefetch, "note", die)
     assert_broke_down(*start(), "porch-worker-0", caplog)
     assert Job.objects.values_list("state", "attempts", "crashes").get() == ("waiting", 0, 0)
+
+
+def test_a_job_that_outlives_the_actor_keeps_its_claim_and_its_outcome(start, monkeypatch, caplog):
+    began, release = threading.Event(), threading.Event()
+    job("work")(lambda: began.set() or release.wait(20)).enqueue()
+    instance, ended = start()
+    assert began.wait(20)
+    monkeypatch.setattr(Actor, "_step", die)
+    instance.poke()
+    assert ended.wait(20)
+    assert not instance.stop(0)
+    release.set()
+    assert_broke_down(instance, ended, "porch-actor", caplog)
+    assert not Job.objects.exists()
+    assert not Heartbeat.objects.exists()
 
 
 def test_the_shared_event_loop_takes_every_runner_with_it(start, monkeypatch, caplog):

@@ -76,21 +76,29 @@ class Actor:
 
     # The loop
 
-    def run(self) -> bool:
-        """Work until stopped, and say whether every claim was ended."""
+    def run(self) -> None:
+        """Work until stopped."""
+        while not self._is_done():
+            self._wakeups.clear()
+            self._progress.step_begins()
+            try:
+                with self._control.writing() as db:
+                    delay = self._step(db)
+            except Exception as error:
+                self._back_off(error)
+            else:
+                self._progress.step_ended(delay)
+                self._wakeups.wait(delay)
+
+    def leave(self) -> bool:
+        """Write the last outcomes, hand back the rest, and say whether every claim was ended."""
         try:
-            while not self._is_done():
+            # Jobs are still in hand only if the loop has died.
+            while self._pool.in_hand and not self._departure:
+                self._wakeups.wait(_BUSY_STEP_SECONDS)
                 self._wakeups.clear()
-                self._progress.step_begins()
-                try:
-                    with self._control.writing() as db:
-                        delay = self._step(db)
-                except Exception as error:
-                    self._back_off(error)
-                else:
-                    self._progress.step_ended(delay)
-                    self._wakeups.wait(delay)
-            return self._control.before_leaving(self._leave)
+                self._collect()
+            return self._control.before_leaving(self._end_claims)
         finally:
             self._wakeups.close()
             self._control.close()
@@ -229,7 +237,7 @@ class Actor:
             self._wakeups.clear()
             self._collect()
 
-    def _leave(self) -> bool:
+    def _end_claims(self) -> bool:
         with self._control.writing() as db:
             self._record(db)
             return self._ledger.release(db, self._departure or CLEAN)
