@@ -216,6 +216,18 @@ MEASURES = {
         ],
         rounds=1,
     ),
+    "schedules": Measure(
+        "Jobs and ticks, by how many schedules there are",
+        [
+            _shape(f"{what}, {n:,} schedules", function, {"size": size, "count": n})
+            for what, function, size in (
+                ("jobs", "beside_schedules", 20_000),
+                ("ticks", "ticks", 500),
+            )
+            for n in (500, 5000)
+        ],
+        rounds=1,
+    ),
     "unserved": Measure(
         "Enqueue to start, beside queues that the runner doesn't serve",
         [_shape(f"{n:,} queues", "beside_unserved", {"size": 30}, queues=n) for n in (500, 5000)],

@@ -147,6 +147,16 @@ TARGETS = [
     Target(
         "spread", "Ten times the kinds", "1,000 kinds", against=("100 kinds",), at_least=1 / 1.5
     ),
+    *(
+        Target(
+            "schedules",
+            f"Ten times the schedules, {what}",
+            f"{what}, 5,000 schedules",
+            against=(f"{what}, 500 schedules",),
+            at_least=1 / 1.5,
+        )
+        for what in ("jobs", "ticks")
+    ),
     Target(
         "unserved",
         "Ten times the unserved queues",

@@ -13,8 +13,9 @@ from benchmarks.measures.drains import analyze, time_drain
 from benchmarks.project import ledger
 from benchmarks.systems import porch
 from benchmarks.workers import Worker
+from porch_django import schedules
 from porch_django.db import dialects
-from porch_django.models import Heartbeat, Job, Limit, Pause
+from porch_django.models import Heartbeat, Job, Limit, Pause, Schedule
 from porch_django.wake import pokes
 
 _LONE_JOBS_APART_SECONDS = 0.05
@@ -54,6 +55,27 @@ def spread(size: int, queues: int = 1, kinds: int = 1) -> Figures:
     _insert((f"many{n % kinds}", f"queue{n % queues}", 0, n) for n in range(size))
     with Worker(porch.worker("noop")) as worker:
         return {"rate": time_drain(worker, size, porch.pending)}
+
+
+def beside_schedules(size: int, count: int) -> Figures:
+    """None of them is due."""
+    _set_schedules(count)
+    return spread(size)
+
+
+def ticks(size: int, count: int) -> Figures:
+    """`size` of `count` schedules come due together, and each enqueues a job."""
+    _set_schedules(count)
+    Schedule.objects.filter(name__in=[f"report{n}" for n in range(size)]).update(next_at=0)
+    analyze()
+    with Worker(porch.worker("noop")) as worker:
+        return {"rate": time_drain(worker, size, porch.pending)}
+
+
+def _set_schedules(count: int) -> None:
+    with transaction.atomic():
+        for n in range(count):
+            schedules.set(f"report{n}", porch.HANDLERS["noop"].prepare(n), every=86_400)
 
 
 def beside_slow_queue(size: int) -> Figures:
