@@ -32,9 +32,9 @@ def die(*args):
 def start():
     started = []
 
-    def start(**options):
+    def start(threads=1, **options):
         ended = threading.Event()
-        started.append(RunnerInstance(RunnerConfig.of(threads=1, **options), ended.set))
+        started.append(RunnerInstance(RunnerConfig.of(threads=threads, **options), ended.set))
         started[-1].start()
         return started[-1], ended
 
@@ -93,6 +93,21 @@ def test_a_job_that_outlives_the_actor_keeps_its_claim_and_its_outcome(start, mo
     assert_broke_down(instance, ended, "porch-actor", caplog)
     assert not Job.objects.exists()
     assert not Heartbeat.objects.exists()
+
+
+def test_no_outcome_waits_for_the_last_job_to_outlive_the_actor(start, monkeypatch):
+    began, releases = [], [threading.Event(), threading.Event()]
+    work = job("work")(lambda n: began.append(n) or releases[n].wait(60))
+    work.enqueue(0)
+    last = work.enqueue(1)
+    instance, ended = start(threads=2)
+    wait_for(lambda: len(began) == 2)
+    monkeypatch.setattr(Actor, "_step", die)
+    instance.poke()
+    assert ended.wait(20)
+    releases[0].set()
+    wait_for(lambda: [*Job.objects.values_list("pk", "state")] == [(last.id, "running")])
+    releases[1].set()
 
 
 def test_the_shared_event_loop_takes_every_runner_with_it(start, monkeypatch, caplog):

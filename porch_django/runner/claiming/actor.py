@@ -95,9 +95,10 @@ class Actor:
         try:
             # Jobs are still in hand only if the loop has died.
             while self._pool.in_hand and not self._departure:
-                self._wakeups.wait(_BUSY_STEP_SECONDS)
+                self._wakeups.wait(_HAND_BACK_SECONDS)
                 self._wakeups.clear()
                 self._collect()
+                self._control.before_leaving(self._write_outcomes)
             return self._control.before_leaving(self._end_claims)
         finally:
             self._wakeups.close()
@@ -236,6 +237,10 @@ class Actor:
             self._wakeups.wait(left)
             self._wakeups.clear()
             self._collect()
+
+    def _write_outcomes(self) -> None:
+        with self._control.writing() as db:
+            self._record(db)
 
     def _end_claims(self) -> bool:
         with self._control.writing() as db:
