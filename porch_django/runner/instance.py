@@ -89,18 +89,18 @@ class RunnerInstance:
     def stopping(self) -> bool:
         return self.pool.closed
 
-    def start(self, before_claiming: Callable[[], None] = lambda: None) -> None:
+    def start(self, before_beating: Callable[[], None] = lambda: None) -> None:
         logs.show_by_default()
         forks.withhold_connections()
         with self._threads.starting():
             self._start_workers()
+            before_beating()
             interruptions.runners.add(self)
             pokes.local[self._name] = self.poke
             self._heartbeat.start()
             self._housekeeper.start()
             for listener in self._listeners:
                 listener.start()
-            before_claiming()
             thread_groups.start("porch-actor", self._run)
         queues = self._config.queues
         logger.info(

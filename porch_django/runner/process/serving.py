@@ -106,8 +106,8 @@ class Server:
             )
         if self._reload:
             threading.Thread(target=self._watch_code, name="porch-reload", daemon=True).start()
-        # The first job may stall the process before `start` returns.
-        self._instance.start(before_claiming=self._report)
+        # The supervisor must be watching by the time the runner looks alive, or takes a job.
+        self._instance.start(before_beating=self._report)
 
     def _watch_code(self) -> None:
         management.wait_for_code_change()
